@@ -1,0 +1,55 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+SCHEMA := caffe_sd/proto/schema.desc
+TOOLS := $(patsubst tools/%.py,build/tools/%,$(wildcard tools/*.py))
+
+.PHONY: all proto test lint format cifar10 demo bench conformance clean
+
+all: $(INSTALLED) $(TOOLS)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[all,dev]'
+	touch $@
+
+# A launcher finds the checkout from its own place, so it works from any folder.
+build/tools/%: tools/%.py Makefile | $(INSTALLED)
+	@mkdir -p $(@D)
+	@printf '%s\n' '#!/bin/sh' 'root=$$(dirname "$$(readlink -f "$$0")")/../..' \
+	  'exec "$(if $(filter /%,$(VENV)),,$$root/)$(BIN)/python" -P "$$root/$<" "$$@"' > $@
+	@chmod +x $@
+
+proto: $(INSTALLED)
+	$(BIN)/python -m grpc_tools.protoc -Iproto --descriptor_set_out=$(SCHEMA) caffe.proto views.proto
+	$(BIN)/python -m grpc_tools.protoc -Iproto --pyi_out=caffe_sd/proto caffe.proto
+
+test: all
+	$(BIN)/pytest -q
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+format: $(INSTALLED)
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+# ARCHIVE=path/to/cifar-10-binary.tar.gz skips the download.
+cifar10: all
+	build/tools/caffe prepare_data cifar10 $(if $(ARCHIVE),--archive "$(ARCHIVE)")
+
+demo: all
+	build/tools/caffe demo --output build/demo
+
+# REFERENCE_CAFFE is the folder of a real Caffe, with bin/caffe and bin/python.
+bench: all
+	$(BIN)/python -m benchmarks $(ARGS)
+
+conformance: all
+	$(BIN)/python -m conformance $(ARGS)
+
+clean:
+	rm -rf build

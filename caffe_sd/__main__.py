@@ -1,0 +1,3 @@
+from caffe_sd.cli.main import run
+
+run()

@@ -1,0 +1,217 @@
+"""Blob: a value and its gradient, as tensors for the engine and NumPy views for the user."""
+
+import math
+import weakref
+from collections.abc import Callable
+from typing import SupportsInt
+
+import torch
+from torch import Tensor
+
+from caffe_sd.errors import require
+from caffe_sd.proto.binary import Array, Shape, describe
+
+MAX_AXES = 32
+MAX_COUNT = 2**31 - 1
+_CPU = torch.device("cpu")
+
+
+def check_shape(shape: Shape) -> None:
+    require(len(shape) <= MAX_AXES, f"a blob has {len(shape)} axes; the limit is {MAX_AXES}")
+    require(min(shape, default=0) >= 0, f"a blob cannot have the shape {describe(shape)}")
+    require(
+        math.prod(size or 1 for size in shape) <= MAX_COUNT,
+        f"a blob of shape {describe(shape)} is too large; the limit is {MAX_COUNT} values",
+    )
+
+
+class Memory:
+    """Values that live in a tensor of any layout and device, or in a flat array on the host.
+
+    The host copy is the truth from the moment a view is handed out until the last view dies:
+    reads come from it and writes go into it, so a kept view behaves as it does in Caffe. With no
+    view alive, tensors pass through untouched.
+
+    Only a parameter's tensor is ever changed in place. Any other may be shared between blobs and
+    autograd, so it is copied on its way to and from the host.
+    """
+
+    __slots__ = ("_host", "_view", "device", "fill", "is_parameter", "layout", "tensor")
+
+    def __init__(self, device: torch.device, is_parameter: bool = False) -> None:
+        self.device = device
+        self.is_parameter = is_parameter
+        # The layout to give values that come from the host.
+        self.layout = torch.preserve_format
+        self.tensor: Tensor | None = None
+        # Makes the first values when they are first needed, which loading weights may pre-empt.
+        self.fill: Callable[[], Tensor] | None = None
+        self._host: Tensor | None = None
+        self._view: weakref.ref[Array] | None = None
+
+    def _live_view(self) -> Array | None:
+        return self._view() if self._view else None
+
+    def read(self, shape: Shape) -> Tensor | None:
+        """The values, or None if they are all zeros that nobody has set."""
+        tensor = self.tensor
+        if tensor is not None:
+            return tensor if tensor.shape == shape else tensor.reshape(shape)
+        if self._host is not None:
+            values = self._host[: math.prod(shape)].view(shape)
+            if self._live_view() is not None:
+                return values.to(self.device, copy=not self.is_parameter)
+            self.upload(values)
+        elif self.fill is not None:
+            self.upload(self.fill().reshape(shape))
+        return self.tensor
+
+    def upload(self, values: Tensor) -> None:
+        layout = self.layout if values.dim() == 4 else torch.preserve_format
+        self.write(values.to(self.device, memory_format=layout))
+
+    def write(self, tensor: Tensor | None) -> None:
+        """Replaces the values; None stands for zeros."""
+        self.fill = None
+        host = self._host
+        if host is not None and self._live_view() is not None:
+            if tensor is None:
+                host.zero_()
+                return
+            if tensor.numel() <= len(host):
+                host[: tensor.numel()].view(tensor.shape).copy_(tensor)
+                return
+        self.tensor, self._host, self._view = tensor, None, None
+
+    def release(self) -> None:
+        """Frees the values unless the user is looking at them."""
+        self.tensor = None
+
+    def array(self, shape: Shape) -> Array:
+        count = math.prod(shape)
+        if self._host is None:
+            tensor = self.read(shape)
+            if tensor is None:
+                self._host = torch.zeros(count)
+            elif self.is_parameter:
+                self._host = tensor.cpu().reshape(-1)
+            else:
+                self._host = torch.empty(shape).copy_(tensor).view(-1)
+            self.tensor = None
+        flat = self._live_view()
+        if flat is None:
+            # Every slice of `flat` keeps it alive, so this one reference tracks them all.
+            flat = self._host.numpy()
+            self._view = weakref.ref(flat)
+        return flat[:count].reshape(shape)
+
+    def resize(self, old: Shape, new: Shape) -> None:
+        """Keeps the flat contents if they fit in what is allocated, as Blob::Reshape does."""
+        if self.tensor is not None or self.fill is not None:
+            if math.prod(new) <= math.prod(old):
+                self.array(old)
+            self.tensor = self.fill = None
+        if self._host is not None and len(self._host) < math.prod(new):
+            self._host = self._view = None
+
+
+class Blob:
+    """An array that flows between layers, or a parameter, with its gradient."""
+
+    __slots__ = ("gradients", "shape", "values")
+
+    def __init__(
+        self, shape: Shape = (), device: torch.device = _CPU, is_parameter: bool = False
+    ) -> None:
+        self.shape = shape
+        self.values = Memory(device, is_parameter)
+        self.gradients = Memory(device)
+
+    def __repr__(self) -> str:
+        return f"Blob({self.shape})"
+
+    @property
+    def data(self) -> Array:
+        """The values, as a writable float32 view in C order. The next pass overwrites it."""
+        return self.values.array(self.shape)
+
+    @data.setter
+    def data(self, values: Array) -> None:
+        self.data[...] = values
+
+    @property
+    def diff(self) -> Array:
+        """The gradient, as a view like `data`."""
+        return self.gradients.array(self.shape)
+
+    @diff.setter
+    def diff(self, values: Array) -> None:
+        self.diff[...] = values
+
+    @property
+    def tensor(self) -> Tensor:
+        """The values on the net's device, in whatever layout is fast."""
+        tensor = self.values.read(self.shape)
+        if tensor is None:
+            tensor = torch.zeros(self.shape, device=self.values.device)
+            self.values.write(tensor)
+        return tensor
+
+    @tensor.setter
+    def tensor(self, tensor: Tensor) -> None:
+        if tensor.shape != self.shape:
+            shape = tuple(tensor.shape)
+            self.gradients.resize(self.shape, shape)
+            self.shape = shape
+        self.values.write(tensor)
+
+    @property
+    def grad(self) -> Tensor | None:
+        """The gradient on the net's device; None stands for zeros."""
+        return self.gradients.read(self.shape)
+
+    @grad.setter
+    def grad(self, grad: Tensor | None) -> None:
+        self.gradients.write(grad)
+
+    def to_numpy(self) -> Array:
+        """The values for reading only. Unlike `data`, this does not track later passes."""
+        return self.tensor.float().cpu().contiguous().numpy()
+
+    def assign(self, values: Array) -> None:
+        """Copies in values of the blob's own shape."""
+        tensor = torch.empty(self.shape)
+        tensor.numpy()[...] = values
+        self.values.upload(tensor)
+
+    def reshape(self, *sizes: SupportsInt) -> None:
+        shape = tuple(map(int, sizes))
+        if shape != self.shape:
+            check_shape(shape)
+            self.values.resize(self.shape, shape)
+            self.gradients.resize(self.shape, shape)
+            self.shape = shape
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    def _legacy_size(self, axis: int) -> int:
+        require(len(self.shape) <= 4, "num, channels, height and width need at most four axes")
+        return self.shape[axis] if axis < len(self.shape) else 1
+
+    @property
+    def num(self) -> int:
+        return self._legacy_size(0)
+
+    @property
+    def channels(self) -> int:
+        return self._legacy_size(1)
+
+    @property
+    def height(self) -> int:
+        return self._legacy_size(2)
+
+    @property
+    def width(self) -> int:
+        return self._legacy_size(3)

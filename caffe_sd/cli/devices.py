@@ -1,0 +1,43 @@
+"""From --gpu and the other running flags to a Context."""
+
+from argparse import Namespace
+from dataclasses import replace
+
+import torch
+
+from caffe_sd.allocator import tune_allocator
+from caffe_sd.errors import require
+from caffe_sd.logs import logger
+from caffe_sd.runtime import Context, default_context, gpu_device
+
+
+def parse_gpus(flag: str | None) -> list[torch.device]:
+    if not flag:
+        return []
+    if flag == "all":
+        return [gpu_device(index) for index in range(torch.cuda.device_count() or 1)]
+    parts = flag.split(",")
+    require(
+        all(map(str.isdecimal, parts)), f'--gpu takes numbers with commas, or "all", not "{flag}"'
+    )
+    return [gpu_device(int(part)) for part in parts]
+
+
+def context_from(args: Namespace, solver_gpu: int | None = None) -> Context:
+    """`solver_gpu` is a solver's wish, which yields to --gpu and to a machine without one."""
+    tune_allocator()
+    context = default_context(args.precision, args.data_root)
+    gpus = parse_gpus(args.gpu)
+    require(len(gpus) <= 1, "running on several GPUs is not supported yet; give one, as in --gpu 0")
+    if not gpus and solver_gpu is not None:
+        if torch.cuda.is_available():
+            gpus = [gpu_device(solver_gpu)]
+        else:
+            logger.warning("solver_mode is GPU, but there is no GPU here: training on the CPU")
+    if not gpus:
+        logger.info("Use CPU.")
+        return context
+    logger.info("Using GPU %d: %s", gpus[0].index, torch.cuda.get_device_name(gpus[0]))
+    torch.cuda.set_device(gpus[0])
+    torch.backends.cudnn.benchmark = True
+    return replace(context, device=gpus[0])

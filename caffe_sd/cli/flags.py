@@ -1,0 +1,174 @@
+"""Flags as gflags spells them, and the groups of flags that several commands take."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from caffe_sd.errors import CaffeError, suggestion
+
+_TRUE, _FALSE = ("1", "t", "true", "y", "yes"), ("0", "f", "false", "n", "no")
+# gflags are global, so scripts pass any of Caffe's and glog's to any command.
+_CAFFE_FLAGS = (
+    "solver",
+    "model",
+    "weights",
+    "snapshot",
+    "phase",
+    "iterations",
+    "level",
+    "stage",
+    "gpu",
+    "sigint_effect",
+    "sighup_effect",
+)
+_GLOG_FLAGS = ("stderrthreshold", "v")
+_GLOG_SWITCHES = ("logtostderr", "alsologtostderr", "colorlogtostderr")
+
+
+class UsageError(CaffeError):
+    pass
+
+
+def _boolean(text: str) -> bool:
+    if text.lower() not in _TRUE + _FALSE:
+        raise argparse.ArgumentTypeError(f'expected true or false, not "{text}"')
+    return text.lower() in _TRUE
+
+
+def integers(text: str) -> tuple[int, ...]:
+    try:
+        return tuple(int(part) for part in text.replace("x", ",").split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f'expected integers and commas, not "{text}"') from None
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f'expected a positive integer, not "{text}"')
+    return int(text)
+
+
+def names(text: str) -> list[str]:
+    return [part for part in text.split(",") if part]
+
+
+class Parser(argparse.ArgumentParser):
+    """Takes one dash or two, `=` or a space, and switches as --x, --nox or --x=false."""
+
+    def __init__(self, prog: str, description: str) -> None:
+        super().__init__(prog, description=description, allow_abbrev=False)
+        self._switches: set[str] = set()
+
+    def add_switch(self, name: str, help: str, default: bool = False) -> None:
+        self._switches.add(name)
+        self.add_argument(
+            f"--{name}", type=_boolean, default=default, nargs="?", metavar="BOOL", help=help
+        )
+
+    def add_logging(self) -> None:
+        self.add_argument("--log_dir", metavar="DIR", help="also write the log to a file in DIR")
+        self.add_argument("--minloglevel", type=int, help=argparse.SUPPRESS)
+        self._ignore(_GLOG_FLAGS)
+        for name in _GLOG_SWITCHES:
+            self.add_switch(name, argparse.SUPPRESS)
+
+    def ignore_other_caffe_flags(self) -> None:
+        self._ignore(_CAFFE_FLAGS)
+
+    def _ignore(self, flags: Sequence[str]) -> None:
+        for name in flags:
+            if f"--{name}" not in self._option_string_actions:
+                self.add_argument(f"--{name}", help=argparse.SUPPRESS)
+
+    def _canonical(self, word: str) -> str:
+        name, equals, value = word.lstrip("-").partition("=")
+        if not word.startswith("-") or not name[:1].isalpha() or name == "h":
+            return word
+        name = name.replace("-", "_")
+        if name in self._switches and not equals:
+            return f"--{name}=true"
+        if name.removeprefix("no") in self._switches and not equals:
+            return f"--{name.removeprefix('no')}=false"
+        if f"--{name}" not in self._option_string_actions:
+            self.error(
+                f"unknown flag --{name}{suggestion('--' + name, self._option_string_actions)}"
+            )
+        return f"--{name}{equals}{value}"
+
+    def parse(self, words: Sequence[str]) -> Any:
+        return self.parse_intermixed_args([self._canonical(word) for word in words])
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see `{self.prog} --help`)")
+
+
+def add_running(parser: Parser) -> None:
+    """The flags of every command that runs a net."""
+    parser.add_argument("--gpu", metavar="ID", help="run on this GPU")
+    add_state(parser)
+    parser.add_argument(
+        "--precision",
+        choices=("fp32", "bf16"),
+        default="fp32",
+        help="bf16 runs convolutions and products in bfloat16; weights stay float32 (default fp32)",
+    )
+    parser.add_argument(
+        "--data_root",
+        metavar="DIR",
+        help="find data that is not at its written path by the longest tail of that path under DIR",
+    )
+
+
+def add_state(parser: Parser) -> None:
+    parser.add_argument("--level", type=int, help="the net's level")
+    parser.add_argument("--stage", type=names, default=[], help="the net's stages, with commas")
+
+
+def add_model(parser: Parser) -> None:
+    parser.add_argument("--model", required=True, metavar="FILE", help="the net's prototxt")
+
+
+def add_overrides(parser: Parser) -> None:
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="override a solver field, as in --set max_iter=3; repeatable",
+    )
+
+
+def _rates(text: str) -> float | list[float]:
+    try:
+        return [float(part) for part in text.split(",")] if "," in text else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f'expected one rate, or several with commas, not "{text}"'
+        ) from None
+
+
+def add_survival(parser: Parser) -> None:
+    parser.add_argument(
+        "--survival",
+        type=_rates,
+        metavar="RATE",
+        help="the last block's survival (default 0.5), or one rate a block with commas",
+    )
+    parser.add_argument(
+        "--survival_rule",
+        metavar="RULE",
+        help="how survival falls with depth: linear (from 1, as in the fork; the default), paper "
+        "or uniform",
+    )
+    parser.add_argument(
+        "--exempt",
+        type=names,
+        metavar="BLOCKS",
+        help="blocks that never drop, by name, with commas",
+    )
+
+
+def survival_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The arguments of `Survival` that were given."""
+    options = {"rate": args.survival, "rule": args.survival_rule, "exempt": args.exempt}
+    return {name: value for name, value in options.items() if value is not None}

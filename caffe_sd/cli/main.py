@@ -1,0 +1,98 @@
+"""Finds the command, runs it, and turns our errors into one line and an exit status."""
+
+import importlib
+import logging
+import os
+import sys
+import time
+from collections.abc import Sequence
+from typing import NoReturn
+
+from caffe_sd import __version__, logs
+from caffe_sd.cli.flags import Parser, UsageError
+from caffe_sd.errors import CaffeError, suggestion
+from caffe_sd.files import make_folder, os_errors
+
+# name: (module, summary)
+COMMANDS = {
+    "train": ("train", "train or fine-tune a net"),
+    "train_stochdep": ("train", "train with stochastic depth: residual branches drop at random"),
+    "test": ("test", "score a net"),
+    "time": ("time", "time a net's forward and backward passes"),
+    "device_query": ("device_query", "show the GPUs, or the CPU if there is none"),
+    "make_net": ("make_net", "generate a residual net and its solver"),
+    "prepare_data": ("prepare_data", "turn CIFAR or Fashion-MNIST into databases"),
+    "demo": ("demo", "train a small net with stochastic depth on bundled data"),
+}
+
+
+def _usage(program: str) -> str:
+    width = max(map(len, COMMANDS))
+    commands = "\n".join(f"  {name:{width}}  {summary}" for name, (_, summary) in COMMANDS.items())
+    return (
+        f"usage: {program} <command> <flags>\n\n"
+        f"Caffe on PyTorch, with stochastic depth.\n\ncommands:\n{commands}\n\n"
+        f"`{program} <command> --help` lists its flags. Flags take one dash or two.\n"
+        f"example: {program} train_stochdep --solver=solver.prototxt --data_root . --set max_iter=100"
+    )
+
+
+def _log_to_folder(folder: str) -> None:
+    make_folder(folder)
+    path = os.path.join(folder, f"caffe.log.INFO.{time.strftime('%Y%m%d-%H%M%S')}.{os.getpid()}")
+    with os_errors("write", path):
+        logs.add_handler(logging.FileHandler(path, encoding="utf-8", errors="backslashreplace"))
+
+
+def _dispatch(words: list[str], program: str) -> None:
+    # gflags allows flags before the command.
+    candidates = words if words and words[0].startswith("-") else words[:1]
+    name = next((word for word in candidates if word in COMMANDS), None)
+    if name is None:
+        asked = {word.lstrip("-") for word in words[:1]}
+        if asked & {"version", "help", "h"}:
+            print(f"caffe-sd version {__version__}" if "version" in asked else _usage(program))
+            return
+        problem = (
+            f'unknown command "{words[0]}"{suggestion(words[0], COMMANDS)}'
+            if words
+            else "no command"
+        )
+        raise UsageError(f"{problem}\n\n{_usage(program)}")
+    words.remove(name)
+    module, summary = COMMANDS[name]
+    command = importlib.import_module(f"caffe_sd.cli.{module}")
+    parser = Parser(f"{program} {name}", summary.capitalize() + ".")
+    command.add_arguments(parser, name)
+    parser.add_logging()
+    args = parser.parse(words)
+    args.command = name
+    if args.minloglevel is not None:
+        logs.set_level(args.minloglevel)
+    if args.log_dir:
+        _log_to_folder(args.log_dir)
+    command.run(args)
+
+
+def main(words: Sequence[str], program: str = "caffe-sd") -> int:
+    """Runs one command line and returns its exit status."""
+    try:
+        _dispatch(list(words), program)
+    except UsageError as error:
+        print(f"{program}: {error}", file=sys.stderr)
+        return 2
+    except (CaffeError, MemoryError) as error:
+        logs.logger.critical("%s", error if isinstance(error, CaffeError) else "out of memory")
+        return 1
+    except KeyboardInterrupt:
+        logs.logger.critical("interrupted")
+        return 130
+    except BrokenPipeError:
+        return 141
+    return 0
+
+
+def run(*command: str) -> NoReturn:
+    """The entry point of every executable; `command` is for those that stand for one command."""
+    program = "caffe-sd" if os.path.basename(sys.argv[0]) == "caffe-sd" else "caffe"
+    sys.exit(main([*command, *sys.argv[1:]], program))

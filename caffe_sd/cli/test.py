@@ -1,0 +1,37 @@
+"""test."""
+
+from argparse import Namespace
+
+from caffe_sd.cli import flags
+from caffe_sd.logs import logger
+
+
+def add_arguments(parser: flags.Parser, name: str) -> None:
+    flags.add_model(parser)
+    parser.add_argument("--weights", type=flags.names, metavar="FILES", help="its weights")
+    parser.add_argument(
+        "--iterations", type=flags.positive, default=50, help="batches (default 50)"
+    )
+    flags.add_running(parser)
+    parser.ignore_other_caffe_flags()
+
+
+def run(args: Namespace) -> None:
+    from caffe_sd.cli.devices import context_from
+    from caffe_sd.net import Net
+    from caffe_sd.proto.caffe_pb2 import TEST
+    from caffe_sd.solver.reports import Score, describe_outputs
+
+    net = Net(args.model, TEST, args.level, args.stage, context=context_from(args))
+    if args.weights:
+        net.copy_from(*args.weights)
+    else:
+        logger.warning("No --weights given: scoring the net as its fillers initialise it")
+    logger.info("Running for %d iterations.", args.iterations)
+    score = Score(net)
+    for batch in range(args.iterations):
+        for name, value in score.add_batch():
+            logger.info("Batch %d, %s = %g", batch, name, value)
+    logger.info("Loss: %g", score.loss)
+    for line in describe_outputs(net, score.outputs):
+        logger.info("%s", line)

@@ -1,0 +1,73 @@
+"""train and train_stochdep."""
+
+from argparse import Namespace
+
+from caffe_sd.cli import flags
+from caffe_sd.errors import require
+
+_EFFECTS = ("stop", "snapshot", "none")
+
+
+def add_arguments(parser: flags.Parser, name: str) -> None:
+    parser.add_argument("--solver", required=True, metavar="FILE", help="the solver's prototxt")
+    parser.add_argument("--weights", metavar="FILES", help="weights to fine-tune from, with commas")
+    parser.add_argument("--snapshot", metavar="FILE", help="a .solverstate to resume from")
+    parser.add_switch(
+        "resume", "resume from the newest whole snapshot, or start afresh if there is none"
+    )
+    flags.add_overrides(parser)
+    if name == "train_stochdep":
+        flags.add_survival(parser)
+    flags.add_running(parser)
+    for signal, default in (("sigint", "stop"), ("sighup", "snapshot")):
+        parser.add_argument(
+            f"--{signal}_effect",
+            choices=_EFFECTS,
+            default=default,
+            help=f"what {signal.upper()} does (default {default})",
+        )
+    parser.ignore_other_caffe_flags()
+
+
+def run(args: Namespace) -> None:
+    from caffe_sd.proto.text import override, read_solver
+    from caffe_sd.stochdepth.survival import Survival
+
+    require(
+        not (args.snapshot and args.weights),
+        "give --snapshot to resume or --weights to fine-tune, not both",
+    )
+    survival = (
+        Survival(**flags.survival_options(args)) if args.command == "train_stochdep" else False
+    )
+    settings = read_solver(args.solver)
+    for assignment in args.set:
+        override(settings, assignment)
+    if args.level is not None:
+        settings.train_state.level = args.level
+    settings.train_state.stage.extend(args.stage)
+    if args.weights:
+        settings.weights[:] = [args.weights]
+
+    from caffe_sd.cli.devices import context_from
+    from caffe_sd.cli.session import handling_signals, showing_progress
+    from caffe_sd.logs import logger
+    from caffe_sd.solver.snapshots import SnapshotFolder
+    from caffe_sd.solver.solver import Solver
+
+    # GPU is the field's default, but Caffe obeys it only when the file says so.
+    wants_gpu = settings.HasField("solver_mode") and settings.solver_mode == settings.GPU
+    context = context_from(args, settings.device_id if wants_gpu else None)
+    state = args.snapshot
+    if args.resume:
+        state = SnapshotFolder(settings, args.solver).newest_whole() or state
+        logger.info("Resuming from %s", state or "nothing: there is no snapshot yet")
+    if state:
+        settings.ClearField("weights")
+    solver = Solver(settings, stochastic_depth=survival, context=context, path=args.solver)
+    solver.keeps_blobs = False
+    if state:
+        solver.restore(state)
+    logger.info("Starting Optimization")
+    with handling_signals(solver, args.sigint_effect, args.sighup_effect), showing_progress(solver):
+        solver.solve()

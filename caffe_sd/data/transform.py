@@ -1,0 +1,87 @@
+"""transform_param: crop, mirror, subtract the mean, scale."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from caffe_sd.errors import CaffeError, require
+from caffe_sd.files import StrPath, find_source
+from caffe_sd.proto import caffe_pb2 as pb
+from caffe_sd.proto.binary import Array, Shape, describe, read_blob
+
+_SSD_FIELDS = ("crop_h", "crop_w", "resize_param", "noise_param", "distort_param", "expand_param")
+
+
+class Transform:
+    def __init__(
+        self, param: pb.TransformationParameter, training: bool, data_root: StrPath | None
+    ) -> None:
+        for field, _ in param.ListFields():
+            require(field.name not in _SSD_FIELDS, f"SSD's {field.name} is not supported")
+        require(
+            not (param.HasField("mean_file") and param.mean_value),
+            "give mean_file or mean_value, not both",
+        )
+        require(
+            not (param.force_color and param.force_gray), "give force_color or force_gray, not both"
+        )
+        self.training = training
+        self.crop, self.mirror, self.scale = param.crop_size, param.mirror, param.scale
+        self.color = param.force_color if param.force_color or param.force_gray else None
+        self.mean_values = np.array(param.mean_value, np.float32).reshape(-1, 1, 1)
+        self.mean_image: Array | None = None
+        if param.HasField("mean_file"):
+            mean = read_blob(find_source(param.mean_file, data_root))
+            require(mean.ndim >= 3 and mean.size, f"{param.mean_file} does not hold an image")
+            self.mean_image = mean.reshape(-1, *mean.shape[-3:])[0]
+
+    def output_shape(self, shape: Shape) -> Shape:
+        channels, height, width = shape
+        if self.crop > min(height, width):
+            raise CaffeError(f"crop_size {self.crop} exceeds a sample of {describe(shape)}")
+        if len(self.mean_values) not in (0, 1, channels):
+            raise CaffeError(f"{len(self.mean_values)} mean_value entries for {channels} channels")
+        if self.mean_image is not None and self.mean_image.shape != shape:
+            raise CaffeError(
+                f"mean_file is {describe(self.mean_image.shape)} but a sample is {describe(shape)}"
+            )
+        return (channels, self.crop or height, self.crop or width)
+
+    def __call__(self, samples: Sequence[NDArray[Any]], seed: int) -> Array:
+        """One batch from CHW samples. The crops and mirrors depend only on `seed`."""
+        shape = self.output_shape(samples[0].shape)
+        for other in {sample.shape for sample in samples}:
+            if self.output_shape(other) != shape:
+                raise CaffeError(
+                    f"one batch has samples of {describe(samples[0].shape)} and {describe(other)}; "
+                    "resize them or set crop_size"
+                )
+        batch = np.empty((len(samples), *shape), np.float32)
+        if self.crop or self.mirror:
+            self._crop_and_mirror(samples, batch, seed)
+        else:
+            np.concatenate(samples, out=batch.reshape(-1, *shape[1:]))
+            if self.mean_image is not None:
+                batch -= self.mean_image
+        if len(self.mean_values):
+            batch -= self.mean_values
+        if self.scale != 1:
+            batch *= self.scale
+        return batch
+
+    def _crop_and_mirror(self, samples: Sequence[NDArray[Any]], batch: Array, seed: int) -> None:
+        height, width = batch.shape[2:]
+        draws = np.random.default_rng(seed).random((len(samples), 3)).tolist()
+        for sample, out, (down, across, coin) in zip(samples, batch, draws, strict=True):
+            spare_rows, spare_columns = sample.shape[1] - height, sample.shape[2] - width
+            top = int(down * (spare_rows + 1)) if self.training else spare_rows // 2
+            left = int(across * (spare_columns + 1)) if self.training else spare_columns // 2
+            window = np.s_[:, top : top + height, left : left + width]
+            # Caffe mirrors at random in the TEST phase too.
+            target = out[:, :, ::-1] if self.mirror and coin < 0.5 else out
+            if self.mean_image is None:
+                target[...] = sample[window]
+            else:
+                np.subtract(sample[window], self.mean_image[window], out=target)

@@ -1,0 +1,1 @@
+"""Builds layers and blobs from a graph, and runs passes over them."""

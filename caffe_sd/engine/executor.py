@@ -1,0 +1,199 @@
+"""The one loop that runs a pass."""
+
+import enum
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor
+
+from caffe_sd.blob import Blob
+from caffe_sd.engine.calls import Call
+from caffe_sd.engine.fusion import fuse, single_step
+from caffe_sd.engine.steps import PythonStep, Step, TapedStep
+from caffe_sd.errors import CaffeError
+from caffe_sd.layers.inputs import Holding
+from caffe_sd.layers.python import PythonLayer
+from caffe_sd.runtime import Context
+
+Hook = Callable[[Step], None]
+
+_PLANS_KEPT = 16
+
+
+class Mode(enum.Enum):
+    """What will be asked of a forward pass afterwards."""
+
+    # Anything: every blob and diff can be read, and backward may run any number of times.
+    OPEN = enum.auto()
+    # The outputs, and one backward pass for the parameters' gradients.
+    TRAIN = enum.auto()
+    # The outputs only.
+    SCORE = enum.auto()
+
+
+class Hooks:
+    """Functions to run around each step. Those that look at single layers turn fusion off."""
+
+    def __init__(self) -> None:
+        self.before_forward: list[Hook] = []
+        self.after_forward: list[Hook] = []
+        self.before_backward: list[Hook] = []
+        self.after_backward: list[Hook] = []
+        self.by_layer = 0  # how many do
+
+
+class Executor:
+    def __init__(self, calls: Sequence[Call], context: Context) -> None:
+        self.route = list(calls)
+        self.hooks = Hooks()
+        self._context = context
+        self._plans: dict[tuple[int, int, Mode, int], list[Step]] = {}
+        # The steps that last ran each layer, which hold the tapes.
+        self._ran: list[Step] = []
+        self._mode = Mode.OPEN
+        self._kept = {
+            blob for call in calls for blob in call.bottoms + call.tops if _holds_its_blobs(call)
+        } | {
+            top
+            for call in calls
+            for top, is_read in zip(call.tops, call.tops_read, strict=True)
+            if not is_read
+        }
+
+    def set_route(self, route: list[Call]) -> None:
+        self.route, self._ran = route, []
+        self._plans.clear()
+
+    def _plan(self, start: int, end: int, mode: Mode) -> list[Step]:
+        key = (start, end, mode, self.hooks.by_layer)
+        if key not in self._plans:
+            if len(self._plans) >= _PLANS_KEPT:
+                self._plans.clear()
+            calls = [call for call in self.route if start <= call.node.index <= end]
+            unfused = self.hooks.by_layer
+            self._plans[key] = (
+                list(map(single_step, calls)) if unfused else fuse(calls, mode is not Mode.OPEN)
+            )
+        return self._plans[key]
+
+    def _precision(self) -> AbstractContextManager[Any]:
+        if self._context.precision == "fp32":
+            return nullcontext()
+        return torch.autocast(self._context.device.type, torch.bfloat16, cache_enabled=False)
+
+    def forward(self, start: int, end: int, mode: Mode) -> Tensor | float:
+        """Runs the layers from `start` to `end`, both included, and returns their loss."""
+        if self.hooks.by_layer:
+            mode = Mode.OPEN
+        steps = self._plan(start, end, mode)
+        self._remember(steps, start, end)
+        self._mode = mode
+        lean, record = mode is not Mode.OPEN, mode is not Mode.SCORE
+        before, after = self.hooks.before_forward, self.hooks.after_forward
+        loss: Tensor | float = 0.0
+        with self._precision():
+            for step in steps:
+                for hook in before:
+                    hook(step)
+                try:
+                    step.forward(record)
+                except Exception as error:
+                    _blame(step, error)
+                for top, weight in step.losses:
+                    loss = loss + weight * top.tensor.sum(dtype=torch.float32)
+                for hook in after:
+                    hook(step)
+                if lean:
+                    for blob in step.bottoms:
+                        if blob not in step.tops and blob not in self._kept:
+                            blob.values.release()
+        return loss
+
+    def _remember(self, steps: list[Step], start: int, end: int) -> None:
+        if self._ran is steps:
+            return
+        self._ran = self._cut(self._ran, start, end)
+        earlier = [step for step in self._ran if step.calls[-1].node.index < start]
+        later = [step for step in self._ran if step.calls[0].node.index > end]
+        for step in self._ran[len(earlier) : len(self._ran) - len(later)]:
+            if isinstance(step, TapedStep):
+                step.tape = None
+        self._ran = earlier + steps + later if earlier or later else steps
+
+    def backward(self, start: int, end: int) -> None:
+        """Runs backward from layer `start` down to layer `end`, over the last forward pass."""
+        self._ran = self._cut(self._ran, end, start)
+        lean = self._mode is not Mode.OPEN
+        before, after = self.hooks.before_backward, self.hooks.after_backward
+        for step in reversed(self._ran):
+            if not end <= step.calls[0].node.index <= start:
+                continue
+            for hook in before:
+                hook(step)
+            try:
+                if step.needs_backward:
+                    step.backward(keep=not lean)
+            except Exception as error:
+                _blame(step, error)
+            for hook in after:
+                hook(step)
+            if lean:
+                for blob in step.tops:
+                    if blob not in step.bottoms and blob not in self._kept:
+                        blob.gradients.release()
+
+    def _cut(self, steps: list[Step], first: int, last: int) -> list[Step]:
+        """The steps, with any fused one that straddles an end of the range taken apart."""
+
+        def straddles(step: Step) -> bool:
+            low, high = step.calls[0].node.index, step.calls[-1].node.index
+            return low < first <= high or low <= last < high
+
+        if not any(map(straddles, steps)):
+            return steps
+        with self._precision():
+            return [
+                part for step in steps for part in (_replay(step) if straddles(step) else [step])
+            ]
+
+
+def _holds_its_blobs(call: Call) -> bool:
+    """Inputs keep their values between passes, and Python layers may look at theirs any time."""
+    return isinstance(call.layer, Holding | PythonLayer)
+
+
+def _replay(fused: Step) -> list[Step]:
+    """A step a layer, with the tapes that they would have had. No blob is changed."""
+    assert isinstance(fused, TapedStep)
+    steps = [single_step(call) for call in fused.calls]
+    if fused.tape is not None:
+        blobs = {blob for call in fused.calls for blob in call.bottoms + call.tops}
+        saved = [(blob, blob.tensor) for blob in blobs]
+        saved += [(blob, blob.tensor.clone()) for blob in fused.statistics]
+        _restore(zip(fused.bottoms, fused.tape[0], strict=False))
+        for step in steps:
+            step.forward(record=True)
+        _restore(saved)
+    return steps
+
+
+def _restore(values: Iterable[tuple[Blob, Tensor]]) -> None:
+    for blob, tensor in values:
+        blob.tensor = tensor.detach()
+
+
+def _blame(step: Step, error: Exception) -> NoReturn:
+    node = step.calls[0].node
+    if isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or "allocate memory" in str(
+        error
+    ):
+        raise CaffeError(
+            f"{node}: out of memory. Lower batch_size, and raise iter_size to keep the "
+            "effective batch"
+        ) from error
+    if isinstance(step, PythonStep) and not isinstance(error, CaffeError):
+        error.add_note(f"in {node}")
+        raise error
+    raise CaffeError(f"{node}: {error}") from error

@@ -1,0 +1,127 @@
+"""Reading users' files with clear errors, and writing files whole or not at all."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PureWindowsPath
+
+from caffe_sd.errors import CaffeError, require
+
+StrPath = str | os.PathLike[str]
+
+MAX_TEXT_BYTES = 1 << 30
+MAX_BINARY_BYTES = (1 << 31) - 1  # protobuf's own limit
+
+
+@contextmanager
+def os_errors(action: str, path: StrPath) -> Iterator[None]:
+    """Turns an OSError into "cannot <action> <path>: <reason>"."""
+    try:
+        yield
+    except OSError as error:
+        raise CaffeError(f"cannot {action} {path}: {error.strerror or error}") from error
+
+
+def _check_size(path: StrPath, limit: int) -> None:
+    require("\0" not in str(path), f"{str(path)!r} is not a valid path")
+    size = os.path.getsize(path)
+    require(size <= limit, f"{path} has {size} bytes; the limit is {limit}")
+
+
+def read_bytes(path: StrPath) -> bytes:
+    with os_errors("read", path):
+        _check_size(path, MAX_BINARY_BYTES)
+        content = Path(path).read_bytes()
+    refuse_lfs_pointer(path, content)
+    return content
+
+
+def refuse_lfs_pointer(path: StrPath, content: bytes) -> None:
+    require(
+        not content.startswith(b"version https://git-lfs"),
+        f"{path} is only a Git LFS pointer; fetch the real file with `git lfs pull`",
+    )
+
+
+def read_text(path: StrPath) -> str:
+    """The file's text. Bytes that are not UTF-8 survive as surrogates, as in file names."""
+    with os_errors("read", path):
+        _check_size(path, MAX_TEXT_BYTES)
+        with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
+            start = file.read(4096)
+            require(
+                "\0" not in start,
+                f"{path} is not UTF-8 text: it is a binary file, such as a .caffemodel, "
+                "or was saved as UTF-16",
+            )
+            return start + file.read()
+
+
+def numbered_lines(path: StrPath) -> list[tuple[int, str]]:
+    """The lines that are not blank, stripped, each with its number."""
+    lines = enumerate(read_text(path).split("\n"), start=1)
+    return [(number, text) for number, line in lines if (text := line.strip())]
+
+
+def find_source(written: str, data_root: StrPath | None) -> Path:
+    """The path as written if it exists, else its longest tail that exists under `data_root`."""
+    require(written, "no source is given")
+    if os.path.exists(written):
+        return Path(written)
+    if data_root is None:
+        raise CaffeError(
+            f"{written} does not exist. If the data is elsewhere, pass --data_root DIR "
+            "to look for it under DIR"
+        )
+    # PureWindowsPath splits at both kinds of slash.
+    path = PureWindowsPath(written)
+    parts = path.parts[1:] if path.anchor else path.parts
+    for start in range(len(parts)):
+        candidate = Path(data_root, *parts[start:])
+        if os.path.exists(candidate):
+            return candidate
+    raise CaffeError(
+        f"{written} does not exist, and no tail of that path is under --data_root {data_root}"
+    )
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def written_aside(path: StrPath) -> Iterator[Path]:
+    """Yields a scratch path for a file or folder, which becomes `path` once it is whole."""
+    target = Path(os.path.realpath(path))
+    scratch = target.with_name(f".{target.name[:100]}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        with os_errors("write", path):
+            require(
+                not target.exists() or target.is_file() or target.is_dir(),
+                f"cannot write {path}: it is not a regular file",
+            )
+            yield scratch
+            _sync(scratch)
+            os.replace(scratch, target)
+            _sync(target.parent)
+    finally:
+        if os.path.isdir(scratch):
+            shutil.rmtree(scratch, ignore_errors=True)
+        elif os.path.exists(scratch):
+            scratch.unlink()
+
+
+def write_bytes(path: StrPath, content: bytes) -> None:
+    with written_aside(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def make_folder(path: StrPath) -> None:
+    with os_errors("create the folder", path):
+        os.makedirs(path, exist_ok=True)

@@ -1,0 +1,155 @@
+"""What every layer has in common."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from caffe_sd.blob import Blob, check_shape
+from caffe_sd.errors import CaffeError, require
+from caffe_sd.fillers import check_filler, fill
+from caffe_sd.proto import caffe_pb2 as pb
+from caffe_sd.proto.binary import Shape, describe
+from caffe_sd.runtime import Context
+from caffe_sd.seeds import derive_seed
+
+MANY = 1 << 30
+
+
+class Layer:
+    """Arithmetic from bottoms and parameters to tops, on tensors of any device.
+
+    `setup` and `top_shapes` take the shape of each bottom. `forward` takes each bottom's tensor,
+    then each parameter's, and must not change its bottoms. Autograd supplies the backward pass.
+    """
+
+    # An exact count, or the least and the most.
+    num_bottoms: ClassVar[int | tuple[int, int]] = 1
+    num_tops: ClassVar[int | tuple[int, int]] = 1
+    # Bottoms that hold labels or indices, which have no gradient.
+    label_bottoms: Sequence[int] = ()
+    # False if the solver must leave the blobs alone, because `forward` updates them.
+    learns: ClassVar[bool] = True
+
+    def __init__(self, param: pb.LayerParameter, context: Context) -> None:
+        self.param = param
+        self.context = context
+        self.type = param.type
+        self.training = param.phase == pb.TRAIN
+        self.blobs: list[Blob] = []
+        # Together with the blobs, these two are all that a pass changes.
+        self.draws = 0
+        self.carried: list[Tensor] = []
+        self.checked_shapes: list[Shape] | None = None
+
+    def setup(self, *shapes: Any, **_: Any) -> None:
+        """Reads the settings and adds the parameters. Called once."""
+
+    def top_shapes(self, *shapes: Any, **_: Any) -> list[Shape]:
+        """Checks the bottoms' shapes and gives the tops'. Called whenever the bottoms' change."""
+        shapes += tuple(blob.shape for blob in self.blobs)
+        tops = self.forward(*(torch.empty(shape, device="meta") for shape in shapes))
+        return [tuple(top.shape) for top in as_tuple(tops)]
+
+    def forward(self, *tensors: Any, **_: Any) -> Tensor | Sequence[Tensor]:
+        raise NotImplementedError
+
+    def add_blob(self, shape: Shape, filler: pb.FillerParameter | float = 0) -> None:
+        if not isinstance(filler, pb.FillerParameter):
+            filler = pb.FillerParameter(value=filler)
+        check_shape(shape)
+        check_filler(filler, shape)
+        blob = Blob(shape, self.context.device, is_parameter=True)
+        seed = derive_seed(self.context.seed, "blob", len(self.blobs))
+        blob.values.fill = partial(fill, filler, shape, seed)
+        self.blobs.append(blob)
+
+    def next_seed(self) -> int:
+        self.draws += 1
+        return derive_seed(self.context.seed, self.draws)
+
+    def next_generator(self, device: torch.device) -> torch.Generator:
+        return torch.Generator(device).manual_seed(self.next_seed())
+
+    def resume(self, context: Context, draws: int, carried: list[Tensor]) -> None:
+        """Goes on from where an earlier run, or an earlier pass, stood."""
+        self.context, self.draws, self.carried = context, draws, carried
+
+    def check_counts(self, bottoms: int, tops: int) -> None:
+        for noun, allowed, count in (
+            ("bottom", self.num_bottoms, bottoms),
+            ("top", self.num_tops, tops),
+        ):
+            least, most = (allowed, allowed) if isinstance(allowed, int) else allowed
+            if not least <= count <= most:
+                upper = "" if most == least else " or more" if most == MANY else f" to {most}"
+                raise CaffeError(f"it takes {least}{upper} {noun} blob(s), not {count}")
+
+
+class Elementwise(Layer):
+    """A layer whose top has its bottom's shape."""
+
+    def top_shapes(self, *shapes: Any, **_: Any) -> list[Shape]:
+        return [shapes[0]]
+
+
+def as_tuple(tops: Tensor | Sequence[Tensor]) -> tuple[Tensor, ...]:
+    return (tops,) if isinstance(tops, Tensor) else tuple(tops)
+
+
+def canonical_axis(axis: int, shape: Shape) -> int:
+    require(
+        -len(shape) <= axis < len(shape),
+        f"axis {axis} is out of range for a bottom of shape {describe(shape)}",
+    )
+    return axis % len(shape)
+
+
+def require_rank(shape: Shape, least: int, most: int = MANY) -> None:
+    wanted = (
+        least if least == most else f"at least {least}" if len(shape) < least else f"at most {most}"
+    )
+    require(
+        least <= len(shape) <= most, f"the bottom must have {wanted} axes, not {describe(shape)}"
+    )
+
+
+def require_same_shape(first: Shape, other: Shape) -> None:
+    require(
+        first == other,
+        f"the bottoms must have one shape, but are {describe(first)} and {describe(other)}",
+    )
+
+
+def require_same_count(first: Shape, other: Shape) -> None:
+    require(
+        first[:1] == other[:1] and math.prod(first) == math.prod(other),
+        f"the bottoms must have the same first axis and size, but are {describe(first)} and "
+        f"{describe(other)}",
+    )
+
+
+def as_indices(values: Tensor, size: int, noun: str, ignored: int | None = None) -> Tensor:
+    """Caffe's float labels, truncated, and checked to be below `size`."""
+    indices = values.long()
+    if values.is_meta or torch.compiler.is_compiling():
+        return indices
+    bad = (indices < 0) | (indices >= size) | values.isnan()
+    if ignored is not None:
+        bad &= indices != ignored
+    if bad.any():
+        raise CaffeError(f"{noun} {values[bad][0].item():g} is outside the range 0 to {size - 1}")
+    return indices
+
+
+def with_gradient_of(surrogate: Tensor, value: Tensor) -> Tensor:
+    """`value`, differentiated as `surrogate`: for where Caffe's gradient is not the true one."""
+    return value.detach() + (surrogate - surrogate.detach())
+
+
+def channels_last(x: Tensor) -> Tensor:
+    """The layout in which convolution and pooling are fastest."""
+    return x.contiguous(memory_format=torch.channels_last) if x.dim() == 4 else x

@@ -1,0 +1,93 @@
+"""BatchNorm, which can take on the Scale, sum and ReLU that follow it."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from caffe_sd.errors import require
+from caffe_sd.layers.base import Layer, require_rank
+from caffe_sd.layers.registry import register
+from caffe_sd.layers.wide_norm import WideBatchNorm, is_worth_widening
+from caffe_sd.proto.binary import Shape, describe
+
+
+def stored_statistics(mean: Tensor, variance: Tensor, total: Tensor) -> tuple[Tensor, Tensor]:
+    """The blobs hold decayed sums, and the third one the sum of their weights."""
+    factor = torch.where(total == 0, 0, 1 / total)
+    return mean * factor, variance * factor
+
+
+@register("BatchNorm")
+class BatchNorm(Layer):
+    """y = (x - mean) / sqrt(variance + eps) for each channel, with no learned scale or bias."""
+
+    learns = False
+
+    def setup(self, shape: Shape) -> None:
+        require_rank(shape, 1)
+        settings = self.param.batch_norm_param
+        self.eps, self.decay = settings.eps, settings.moving_average_fraction
+        self.global_stats = (
+            settings.use_global_stats if settings.HasField("use_global_stats") else None
+        )
+        require(
+            not any(spec.lr_mult for spec in self.param.param if spec.HasField("lr_mult")),
+            "its blobs are statistics, so their lr_mult must be 0",
+        )
+        self.channels = shape[1] if len(shape) > 1 else 1
+        for size in (self.channels, self.channels, 1):
+            self.add_blob((size,))
+
+    def top_shapes(self, shape: Shape) -> list[Shape]:
+        require(
+            (shape[1] if len(shape) > 1 else 1) == self.channels,
+            f"it has {self.channels} channels, but the bottom is {describe(shape)}",
+        )
+        return [shape]
+
+    @property
+    def uses_global_stats(self) -> bool:
+        return not self.training if self.global_stats is None else self.global_stats
+
+    def forward(
+        self,
+        x: Tensor,
+        mean_sum: Tensor,
+        variance_sum: Tensor,
+        total: Tensor,
+        weight: Tensor | None = None,
+        bias: Tensor | None = None,
+        *,
+        addend: Tensor | None = None,
+        rectify: bool = False,
+        **_: Any,
+    ) -> Tensor:
+        """relu(normalised x * weight + bias + addend), with the parts that are asked for."""
+        if x.dim() == 1:
+            return self.forward(x[:, None], mean_sum, variance_sum, total)[:, 0]
+        if self.uses_global_stats:
+            mean, variance = stored_statistics(mean_sum, variance_sum, total)
+            y = torch.batch_norm(x, weight, bias, mean, variance, False, 0, self.eps, True)
+            return _finish(y, addend, rectify)
+
+        count = x.numel() // self.channels
+        if weight is not None and bias is not None and is_worth_widening(x):
+            y, mean, variance = WideBatchNorm.apply(x, weight, bias, addend, self.eps, rectify)
+            unbiasing = count / (count - 1)
+        else:
+            # With momentum 1 these receive the batch's mean and unbiased variance.
+            mean, variance = torch.zeros_like(mean_sum), torch.zeros_like(mean_sum)
+            y = torch.batch_norm(x, weight, bias, mean, variance, True, 1, self.eps, True)
+            y = _finish(y, addend, rectify)
+            variance, unbiasing = variance if count > 1 else torch.zeros_like(mean), 1
+        mean_sum.mul_(self.decay).add_(mean)
+        variance_sum.mul_(self.decay).add_(variance, alpha=unbiasing)
+        total.mul_(self.decay).add_(1)
+        return y
+
+
+def _finish(y: Tensor, addend: Tensor | None, rectify: bool) -> Tensor:
+    if addend is not None:
+        y = y.add_(addend)
+    return y.relu_() if rectify else y

@@ -1,0 +1,197 @@
+"""Layers that read batches from disk. Batch k depends only on k and the seed."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from caffe_sd.data.databases import Database
+from caffe_sd.data.datum import Sample
+from caffe_sd.data.images import ListedImage, read_image, read_image_list
+from caffe_sd.data.prefetch import Prefetcher
+from caffe_sd.data.stream import DatumStream, map_in_threads
+from caffe_sd.data.transform import Transform
+from caffe_sd.data.windows import Window, read_windows, warp
+from caffe_sd.errors import located, require
+from caffe_sd.files import find_source
+from caffe_sd.layers.base import Layer
+from caffe_sd.layers.registry import register
+from caffe_sd.proto import caffe_pb2 as pb
+from caffe_sd.proto.binary import Array, Shape
+from caffe_sd.runtime import Context
+from caffe_sd.seeds import derive_seed
+
+
+@lru_cache(16)
+def permutation(count: int, seed: int) -> NDArray[np.int64]:
+    return np.random.default_rng(seed).permutation(count)
+
+
+class Prefetching(Layer):
+    """Subclasses set `shapes` and make any batch by its number."""
+
+    num_bottoms = 0
+    num_tops: int | tuple[int, int] = (1, 2)  # type: ignore[misc]
+    shapes: list[Shape]
+
+    def start(self, batch_size: int) -> None:
+        require(batch_size, "batch_size must be given and positive")
+        self.batch_size = batch_size
+        self._prefetcher = Prefetcher(self.load)
+
+    def resume(self, context: Context, draws: int, carried: list[Tensor]) -> None:
+        self._prefetcher.discard()
+        super().resume(context, draws, carried)
+
+    def find(self, path: str) -> Path:
+        return find_source(path, self.context.data_root)
+
+    def seed(self, *parts: int | str) -> int:
+        return derive_seed(self.context.seed, *parts)
+
+    def load(self, number: int) -> Sequence[Array]:
+        raise NotImplementedError
+
+    def top_shapes(self) -> list[Shape]:
+        return self.shapes[: len(self.param.top)]
+
+    def forward(self) -> list[Tensor]:
+        batch = self._prefetcher.get(self.draws)[: len(self.param.top)]
+        self.draws += 1
+        return [torch.from_numpy(array).to(self.context.device) for array in batch]
+
+
+class _Transforming(Prefetching):
+    def start(self, batch_size: int) -> None:
+        super().start(batch_size)
+        self.transform = Transform(
+            self.param.transform_param, self.training, self.context.data_root
+        )
+
+    def samples(self, start: int, count: int) -> list[Sample]:
+        raise NotImplementedError
+
+    def take_shapes_from_first_sample(self) -> None:
+        shape = self.transform.output_shape(self.samples(0, 1)[0][0].shape)
+        self.shapes = [(self.batch_size, *shape), (self.batch_size,)]
+
+    def load(self, number: int) -> list[Array]:
+        pixels, labels = zip(*self.samples(number * self.batch_size, self.batch_size), strict=True)
+        return [self.transform(pixels, self.seed(number)), np.array(labels, np.float32)]
+
+
+@register("Data")
+class Data(_Transforming):
+    """Datums from a LevelDB or LMDB, in key order."""
+
+    def setup(self) -> None:
+        settings = self.param.data_param
+        source = self.find(settings.source)
+        self.start(settings.batch_size)
+        database = Database(source, pb.DataParameter.DB.Name(settings.backend))
+        self.stream = DatumStream(database, self.transform.color)
+        self.take_shapes_from_first_sample()
+
+    def samples(self, start: int, count: int) -> list[Sample]:
+        return self.stream.take(start, count)
+
+
+@register("ImageData")
+class ImageData(_Transforming):
+    """Image files named by a list of `path label` lines."""
+
+    num_tops = 2
+
+    def setup(self) -> None:
+        settings = self.settings = self.param.image_data_param
+        require(
+            bool(settings.new_height) == bool(settings.new_width),
+            "give both new_height and new_width, or neither",
+        )
+        require(settings.new_height * settings.new_width < 1 << 28, "the new size is too large")
+        self.source = self.find(settings.source)
+        self.images = read_image_list(self.source)
+        self.start(settings.batch_size)
+        self.take_shapes_from_first_sample()
+
+    def _read(self, image: ListedImage) -> Sample:
+        settings = self.settings
+        with located(f"{self.source}:{image.line}"):
+            path = self.find(settings.root_folder + image.path)
+            pixels = read_image(path, settings.is_color, settings.new_height, settings.new_width)
+        return pixels.transpose(2, 0, 1), image.label
+
+    def samples(self, start: int, count: int) -> list[Sample]:
+        start += self.seed("skip") % (self.settings.rand_skip or 1)
+        chosen = []
+        for position in range(start, start + count):
+            epoch, index = divmod(position, len(self.images))
+            if self.settings.shuffle:
+                index = permutation(len(self.images), self.seed("epoch", epoch))[index]
+            chosen.append(self.images[index])
+        return map_in_threads(self._read, chosen)
+
+
+@register("WindowData")
+class WindowData(_Transforming):
+    """R-CNN's random windows, warped to `crop_size`: background first, then foreground."""
+
+    num_tops = 2
+
+    def setup(self) -> None:
+        settings = self.settings = self.param.window_data_param
+        windows = read_windows(self.find(settings.source))
+        self.start(settings.batch_size)
+        size = self.transform.crop
+        require(size > 2 * settings.context_pad, "crop_size must exceed twice context_pad")
+        require(0 <= settings.fg_fraction <= 1, "fg_fraction must be in [0, 1]")
+        self.foreground, self.background = [], []
+        for window in windows:
+            if np.float32(window.overlap) >= settings.fg_threshold:
+                require(window.label > 0, f"a foreground window of {window.image} has no label")
+                self.foreground.append(window)
+            elif np.float32(window.overlap) < settings.bg_threshold:
+                self.background.append(window)
+        require(self.foreground and self.background, "it needs foreground and background windows")
+        self.mean = self._mean(size)
+        self.shapes = [(self.batch_size, 3, size, size), (self.batch_size,)]
+
+    def _mean(self, size: int) -> Array:
+        image = self.transform.mean_image
+        if image is None:
+            self.transform.output_shape((3, size, size))
+            values = self.transform.mean_values
+            return np.broadcast_to(values if len(values) else np.float32(0), (3, size, size))
+        self.transform.output_shape(image.shape)
+        offset = (image.shape[2] - size) // 2
+        return image[:, offset : offset + size, offset : offset + size]
+
+    def _cut(self, job: tuple[Window, bool, Array]) -> None:
+        window, mirror, out = job
+        settings = self.settings
+        image = read_image(self.find(settings.root_folder + window.image))
+        square = settings.crop_mode == "square"
+        pixels, rows, columns = warp(
+            image, window, len(out[0]), settings.context_pad, square, mirror
+        )
+        # The scale is window_data_param's, and the padding stays zero, which is the mean.
+        out[:, rows, columns] = (
+            pixels.transpose(2, 0, 1) - self.mean[:, rows, columns]
+        ) * settings.scale
+
+    def load(self, number: int) -> list[Array]:
+        random = np.random.default_rng(self.seed(number))
+        count = int(np.float32(self.batch_size) * np.float32(self.settings.fg_fraction))
+        background, foreground = (
+            [pool[index] for index in random.integers(len(pool), size=size)]
+            for pool, size in ((self.background, self.batch_size - count), (self.foreground, count))
+        )
+        mirrors = (random.random(self.batch_size) < 0.5) & self.transform.mirror
+        batch = np.zeros(self.shapes[0], np.float32)
+        map_in_threads(self._cut, zip(background + foreground, mirrors, batch, strict=True))
+        labels = [0] * len(background) + [window.label for window in foreground]
+        return [batch, np.array(labels, np.float32)]

@@ -1,0 +1,108 @@
+"""HDF5Data and HDF5Output."""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from caffe_sd.data.hdf5 import dataset, open_hdf5, read_floats
+from caffe_sd.errors import located, require
+from caffe_sd.files import numbered_lines
+from caffe_sd.layers.base import MANY, Layer, require_rank
+from caffe_sd.layers.data import Prefetching, permutation
+from caffe_sd.layers.registry import register
+from caffe_sd.proto.binary import Array, Shape, describe
+
+
+@register("HDF5Data")
+class HDF5Data(Prefetching):
+    """Rows of the datasets that the tops name, from the files that `source` lists."""
+
+    num_tops = (1, MANY)
+
+    def setup(self) -> None:
+        settings = self.param.hdf5_data_param
+        require(not self.param.HasField("transform_param"), "it does not take transform_param")
+        source = self.find(settings.source)
+        self.start(settings.batch_size)
+        self.shuffle, self.names = settings.shuffle, list(self.param.top)
+        self.shapes, self.files, self.lengths = [], [], []
+        for number, line in numbered_lines(source):
+            with located(f"{source}:{number}"):
+                self._add_file(line)
+        require(sum(self.lengths), f"{source} lists no file that has any rows")
+        self._contents = lru_cache(1)(self._read_file)
+
+    def _add_file(self, written: str) -> None:
+        path = self.find(written)
+        with open_hdf5(path) as file:
+            shapes: list[Shape] = [dataset(file, name).shape for name in self.names]
+        listing = ", ".join(map(describe, shapes))
+        require(
+            all(shape and shape[0] == shapes[0][0] for shape in shapes),
+            f"the datasets of {path} must have the same number of rows, but are {listing}",
+        )
+        batches = [(self.batch_size, *shape[1:]) for shape in shapes]
+        require(self.shapes in ([], batches), f"{path} has {listing}, unlike the files before it")
+        self.shapes = batches
+        self.files.append(path)
+        self.lengths.append(shapes[0][0])
+
+    def _read_file(self, index: int) -> list[Array]:
+        with open_hdf5(self.files[index]) as file:
+            return [read_floats(file, name) for name in self.names]
+
+    def _shuffled(self, start: int, stop: int, count: int, *key: int) -> NDArray[np.int64]:
+        if not self.shuffle:
+            return np.arange(start, stop)
+        return permutation(count, self.seed(*key))[start:stop]
+
+    def load(self, number: int) -> list[Array]:
+        batch = [np.empty(shape, np.float32) for shape in self.shapes]
+        filled = 0
+        while filled < self.batch_size:
+            epoch, position = divmod(number * self.batch_size + filled, sum(self.lengths))
+            files = self._shuffled(0, len(self.files), len(self.files), epoch)
+            ends = np.cumsum(np.array(self.lengths)[files])
+            turn = np.searchsorted(ends, position, side="right")
+            file = int(files[turn])
+            length = self.lengths[file]
+            start = position - (ends[turn] - length)
+            stop = min(start + self.batch_size - filled, length)
+            rows = self._shuffled(start, stop, length, epoch, file)
+            for out, values in zip(batch, self._contents(file), strict=True):
+                values.take(rows, axis=0, out=out[filled : filled + len(rows)], mode="clip")
+            filled += len(rows)
+        return batch
+
+
+@register("HDF5Output")
+class HDF5Output(Layer):
+    """Appends its two bottoms to the datasets `data` and `label` of a new file."""
+
+    num_bottoms, num_tops = 2, 0
+    label_bottoms = (0, 1)
+
+    def setup(self, *_: Shape) -> None:
+        self.path = self.param.hdf5_output_param.file_name
+        require(self.path, "file_name must be given")
+        self.mode = "w"
+
+    def top_shapes(self, *shapes: Shape) -> list[Shape]:
+        for shape in shapes:
+            require_rank(shape, 1)
+        return []
+
+    def forward(self, *bottoms: Tensor) -> list[Tensor]:
+        with open_hdf5(self.path, self.mode) as file:
+            for name, bottom in zip(("data", "label"), bottoms, strict=True):
+                # Caffe writes four axes whatever the bottom has.
+                rows = bottom.detach().float().cpu()[(..., *(None,) * (4 - bottom.dim()))].numpy()
+                if self.mode == "w":
+                    file.create_dataset(name, data=rows, maxshape=(None, *rows.shape[1:]))
+                else:
+                    file[name].resize(len(file[name]) + len(rows), axis=0)
+                    file[name][-len(rows) :] = rows
+        self.mode = "a"
+        return []

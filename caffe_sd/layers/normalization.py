@@ -1,0 +1,99 @@
+"""LRN, MVN and Softmax."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from caffe_sd.errors import require
+from caffe_sd.layers.base import Layer, canonical_axis, require_rank, with_gradient_of
+from caffe_sd.layers.registry import register
+from caffe_sd.proto.binary import Shape
+
+
+def _channel_window_sums(x: Tensor, size: int) -> Tensor:
+    sums = x.clone()
+    for shift in range(1, min(size // 2 + 1, x.shape[1])):
+        sums[:, shift:] += x[:, :-shift]
+        sums[:, :-shift] += x[:, shift:]
+    return sums
+
+
+def _inverse_power(x: Tensor, beta: float) -> Tensor:
+    if beta != 0.75:
+        return x.pow(-beta)
+    # Nearly every net has this beta, and roots are several times faster than pow.
+    root = x.rsqrt()
+    return root.sqrt().mul_(root)
+
+
+class _AcrossChannels(torch.autograd.Function):
+    """Autograd would keep and revisit every partial sum."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, size: int, alpha: float, beta: float, k: float) -> Tensor:
+        base = _channel_window_sums(x * x, size).mul_(alpha / size).add_(k)
+        factor = _inverse_power(base, beta)
+        ctx.save_for_backward(x, base, factor)
+        ctx.size, ctx.slope = size, -2 * alpha * beta / size
+        return x * factor
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, base, factor = ctx.saved_tensors
+        direct = factor * grad
+        through_base = _channel_window_sums((direct * x).div_(base), ctx.size)
+        return direct.addcmul_(x, through_base, value=ctx.slope), None, None, None, None
+
+
+@register("LRN")
+class LRN(Layer):
+    """y = x * (k + alpha * mean(x^2)) ^ -beta, over nearby channels or a square (where k is 1)."""
+
+    def top_shapes(self, shape: Shape) -> list[Shape]:
+        require_rank(shape, 4, 4)
+        require(self.param.lrn_param.local_size % 2, "local_size must be odd")
+        require(self.param.lrn_param.local_size < 1 << 15, "local_size is too large")
+        return [shape]
+
+    def forward(self, x: Tensor) -> Tensor:
+        settings = self.param.lrn_param
+        size = settings.local_size
+        if settings.norm_region == settings.ACROSS_CHANNELS:
+            return _AcrossChannels.apply(x, size, settings.alpha, settings.beta, settings.k)
+        mean_square = F.avg_pool2d(x * x, size, 1, size // 2)
+        return x * (1 + settings.alpha * mean_square).pow(-settings.beta)
+
+
+@register("MVN")
+class MVN(Layer):
+    """y = (x - mean) / (std + eps) for each sample, by channel or across channels."""
+
+    def top_shapes(self, shape: Shape) -> list[Shape]:
+        require_rank(shape, 0, 4)
+        return [shape + (1,) * (4 - len(shape))]
+
+    def forward(self, x: Tensor) -> Tensor:
+        settings = self.param.mvn_param
+        x = x[(..., *(None,) * (4 - x.dim()))]
+        axes = (1, 2, 3) if settings.across_channels else (2, 3)
+        centred = x - x.mean(axes, keepdim=True)
+        if not settings.normalize_variance:
+            return centred
+        variance = centred.square().mean(axes, keepdim=True)
+        std = variance.detach().sqrt() + settings.eps
+        # Caffe's gradient takes std + eps for the root, which keeps it finite on constant input.
+        return centred / with_gradient_of(variance / (2 * std), std)
+
+
+@register("Softmax")
+class Softmax(Layer):
+    """y = exp(x) / sum(exp(x)) along `axis`."""
+
+    def top_shapes(self, shape: Shape) -> list[Shape]:
+        self.axis = canonical_axis(self.param.softmax_param.axis, shape)
+        return [shape]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.softmax(x, self.axis)

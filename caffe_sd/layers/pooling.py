@@ -1,0 +1,195 @@
+"""Pooling and SPP."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from caffe_sd.errors import require
+from caffe_sd.layers.base import Layer, channels_last, require_rank
+from caffe_sd.layers.registry import register
+from caffe_sd.logs import logger
+from caffe_sd.proto import caffe_pb2 as pb
+from caffe_sd.proto.binary import Shape, describe
+
+MAX, AVE, STOCHASTIC = (
+    pb.PoolingParameter.MAX,
+    pb.PoolingParameter.AVE,
+    pb.PoolingParameter.STOCHASTIC,
+)
+
+
+def pooled_size(size: int, kernel: int, stride: int, pad: int, ceil: bool, clip: bool) -> int:
+    """With `clip`, a last window that would start in the padding is left out."""
+    span = size + 2 * pad - kernel
+    count = (-(-span // stride) if ceil else span // stride) + 1
+    return count - (clip and (count - 1) * stride >= size + pad)
+
+
+class Pool:
+    """Pools images of one size. torch's own operators serve wherever their rules are Caffe's."""
+
+    def __init__(self, image: Shape, kernel: Shape, stride: Shape, pad: Shape, ceil: bool) -> None:
+        self.kernel, self.stride, self.pad, self.ceil = kernel, stride, pad, ceil
+        self.axes = list(zip(image, kernel, stride, pad, strict=True))
+        require(
+            all(p < k for _, k, _, p in self.axes),
+            f"pad {describe(pad)} must be smaller than the kernel, {describe(kernel)}",
+        )
+        # Caffe clips only when there is padding; torch always does.
+        self.output = tuple(pooled_size(*axis, ceil, any(pad)) for axis in self.axes)
+        require(
+            min(self.output + image) > 0,
+            f"a kernel of {describe(kernel)} leaves nothing of an image of {describe(image)}",
+        )
+        self.has_empty_windows = self.output != tuple(
+            pooled_size(*axis, ceil, True) for axis in self.axes
+        )
+        self.native = not self.has_empty_windows and all(
+            2 * p <= k <= size + 2 * p for size, k, _, p in self.axes
+        )
+
+    def _padded(self, x: Tensor, value: float) -> Tensor:
+        """Exactly the area that the windows cover."""
+        margins = []
+        for (size, kernel, stride, pad), count in zip(self.axes, self.output, strict=True):
+            margins[:0] = [pad, (count - 1) * stride + kernel - size - pad]
+        return F.pad(x, margins, value=value)
+
+    def _areas(self, like: Tensor, with_padding: bool) -> Tensor:
+        lengths = []
+        for (size, kernel, stride, pad), count in zip(self.axes, self.output, strict=True):
+            starts = torch.arange(count, device=like.device) * stride - pad
+            ends = (starts + kernel).clamp(max=size + pad * with_padding)
+            lengths.append((ends - starts).clamp(min=0))
+        return torch.outer(*lengths)
+
+    def _sums(self, x: Tensor) -> Tensor:
+        return F.avg_pool2d(self._padded(x, 0), self.kernel, self.stride, divisor_override=1)
+
+    def average(self, x: Tensor) -> Tensor:
+        """The divisor counts padding, but not what overhangs the padding."""
+        if self.native:
+            return F.avg_pool2d(x, self.kernel, self.stride, self.pad, self.ceil)
+        return self._sums(x) / self._areas(x, True).clamp(min=1)
+
+    def maximum(self, x: Tensor) -> Tensor:
+        if self.native:
+            return F.max_pool2d(x, self.kernel, self.stride, self.pad, ceil_mode=self.ceil)
+        y = F.max_pool2d(self._padded(x, -math.inf), self.kernel, self.stride)
+        return y.masked_fill(self._areas(x, False) == 0, 0) if self.has_empty_windows else y
+
+    def argmax(self, x: Tensor) -> Tensor:
+        """h * W + w of each maximum, or -1 for an empty window."""
+        padded = self._padded(x.detach(), -math.inf)
+        at = F.max_pool2d(padded, self.kernel, self.stride, return_indices=True)[1]
+        rows, columns = at // padded.shape[3] - self.pad[0], at % padded.shape[3] - self.pad[1]
+        return (rows * x.shape[3] + columns).masked_fill(self._areas(x, False) == 0, -1).float()
+
+    def weighted(self, x: Tensor) -> Tensor:
+        return self._sums(x * x) / (self._sums(x) + torch.finfo(torch.float32).tiny)
+
+    def sample(self, x: Tensor, generator: torch.Generator) -> Tensor:
+        """One value of each window, chosen with a probability in proportion to it."""
+        windows = self._padded(x, 0)
+        for axis in (0, 1):
+            windows = windows.unfold(2 + axis, self.kernel[axis], self.stride[axis])
+        windows = windows.flatten(4)
+        running = windows.detach().cumsum(4)
+        total = running[..., -1:]
+        threshold = total * torch.rand(total.shape, generator=generator, device=x.device)
+        chosen = (running >= threshold).byte().argmax(4, keepdim=True)
+        return windows.gather(4, chosen).squeeze(4)
+
+
+class _Pooler(Layer):
+    method: int
+
+    def apply(self, pool: Pool, x: Tensor) -> Tensor:
+        if self.method == MAX:
+            return pool.maximum(x)
+        if self.method == AVE:
+            return pool.average(x)
+        return pool.sample(x, self.next_generator(x.device)) if self.training else pool.weighted(x)
+
+
+def _pair(settings: pb.PoolingParameter, name: str) -> Shape:
+    given = {field.name for field, _ in settings.ListFields()}
+    pair = [f"{name.removesuffix('_size')}_{axis}" for axis in "hw"]
+    if not given.intersection(pair):
+        return (getattr(settings, name),) * 2
+    require(
+        given.issuperset(pair) and name not in given,
+        f"give either {name}, or both {pair[0]} and {pair[1]}",
+    )
+    return tuple(getattr(settings, field) for field in pair)
+
+
+@register("Pooling")
+class Pooling(_Pooler):
+    """MAX, AVE or STOCHASTIC pooling. Sizes round up. MAX's second top is the index h * W + w."""
+
+    num_tops = (1, 2)
+
+    def setup(self, _: Shape) -> None:
+        settings = self.param.pooling_param
+        self.method, self.is_global = settings.pool, settings.global_pooling
+        self.kernel, self.stride, self.pad = (
+            _pair(settings, name) for name in ("kernel_size", "stride", "pad")
+        )
+        self.ceil = settings.ceil_mode and settings.round_mode == settings.CEIL
+        self.with_indices = len(self.param.top) == 2
+        require(self.method == MAX or not self.with_indices, "only MAX pooling has a second top")
+        if self.is_global:
+            require(
+                (self.kernel, self.stride, self.pad) == ((0, 0), (1, 1), (0, 0)),
+                "global_pooling takes no kernel, stride or pad",
+            )
+        else:
+            require(all(self.kernel + self.stride), "kernel_size and stride must be positive")
+        self._warned = False
+
+    def top_shapes(self, shape: Shape) -> list[Shape]:
+        require_rank(shape, 4, 4)
+        kernel = shape[2:] if self.is_global else self.kernel
+        self.pool = Pool(shape[2:], kernel, self.stride, self.pad, self.ceil)
+        if self.pool.has_empty_windows and not self._warned:
+            logger.warning(
+                'Layer "%s" has windows outside its bottom; they give 0', self.param.name
+            )
+            self._warned = True
+        return [shape[:2] + self.pool.output] * len(self.param.top)
+
+    def forward(self, x: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+        if self.is_global and self.method == AVE:
+            return x.mean((2, 3), keepdim=True)
+        y = self.apply(self.pool, channels_last(x))
+        return (y, self.pool.argmax(x)) if self.with_indices else y
+
+
+@register("SPP")
+class SPP(_Pooler):
+    """Pools into 1, 2, 4, ... bins a side, and joins the flattened levels."""
+
+    def setup(self, _: Shape) -> None:
+        self.method, self.height = self.param.spp_param.pool, self.param.spp_param.pyramid_height
+        require(0 < self.height <= 16, "pyramid_height must be from 1 to 16")
+
+    def top_shapes(self, shape: Shape) -> list[Shape]:
+        require_rank(shape, 4, 4)
+        self.pools = []
+        for level in range(self.height):
+            bins = 2**level
+            kernel = tuple(-(-size // bins) for size in shape[2:])
+            pad = tuple(
+                (k * bins - size + 1) // 2 for k, size in zip(kernel, shape[2:], strict=True)
+            )
+            self.pools.append(Pool(shape[2:], kernel, kernel, pad, ceil=True))
+        if self.height == 1:
+            return [(*shape[:2], 1, 1)]
+        return [(shape[0], shape[1] * sum(math.prod(pool.output) for pool in self.pools))]
+
+    def forward(self, x: Tensor) -> Tensor:
+        levels = [self.apply(pool, x) for pool in self.pools]
+        return levels[0] if self.height == 1 else torch.cat([y.flatten(1) for y in levels], 1)

@@ -1,0 +1,53 @@
+"""Layers that users write in Python against NumPy blobs, as in pycaffe."""
+
+import importlib
+import os
+import sys
+from typing import Any
+
+from caffe_sd.alias import alias_as_caffe
+from caffe_sd.blob import Blob
+from caffe_sd.errors import CaffeError, require, suggestion
+from caffe_sd.layers.base import MANY, Layer
+from caffe_sd.layers.registry import register
+from caffe_sd.proto.binary import Shape
+from caffe_sd.python_layer import BlobVec
+
+
+def _user_class(module_name: str, class_name: str) -> Any:
+    require(module_name and class_name, "python_param needs a module and a layer")
+    alias_as_caffe()
+    # Caffe's users keep their layers beside the net and add "." to PYTHONPATH.
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        module = importlib.import_module(module_name)
+    except (ModuleNotFoundError, TypeError) as error:
+        raise CaffeError(
+            f'cannot import "{module_name}": {error}. Is its folder on PYTHONPATH?'
+        ) from error
+    require(
+        hasattr(module, class_name),
+        f'module "{module_name}" has no "{class_name}"{suggestion(class_name, dir(module))}',
+    )
+    return getattr(module, class_name)
+
+
+@register("Python")
+class PythonLayer(Layer):
+    """Runs the class that `python_param` names. Loading such a net runs that code."""
+
+    num_bottoms = num_tops = (0, MANY)
+
+    def attach(self, bottoms: list[Blob], tops: list[Blob]) -> None:
+        settings = self.param.python_param
+        self.bottoms, self.tops = BlobVec(bottoms), BlobVec(tops)
+        self.blobs = BlobVec(device=self.context.device)
+        self.user = _user_class(settings.module, settings.layer)(self.param)
+        self.user.param_str, self.user.phase = settings.param_str, self.param.phase
+        self.user.blobs = self.blobs
+        self.user.setup(self.bottoms, self.tops)
+
+    def top_shapes(self, *_: Shape) -> list[Shape]:
+        self.user.reshape(self.bottoms, self.tops)
+        return [top.shape for top in self.tops]

@@ -1,0 +1,252 @@
+"""The part of Net that builds it, chooses what a pass runs, and loads and saves weights."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from torch import Tensor
+
+from caffe_sd import net_weights
+from caffe_sd.engine import debug
+from caffe_sd.engine.assembly import Assembly
+from caffe_sd.engine.executor import Executor, Mode
+from caffe_sd.engine.routes import BlobVecs, Choice, route_of, scaled_route, without_blocks
+from caffe_sd.errors import located, require
+from caffe_sd.files import StrPath
+from caffe_sd.graph.splits import Value
+from caffe_sd.graph.wiring import build_graph
+from caffe_sd.logs import logger
+from caffe_sd.proto import caffe_pb2 as pb
+from caffe_sd.proto.text import write_text
+from caffe_sd.runtime import Context
+from caffe_sd.stochdepth import folding
+from caffe_sd.stochdepth.blocks import Block, find_blocks
+from caffe_sd.stochdepth.survival import Survival, draw_dropped
+from caffe_sd.weights import read_weights, write_caffemodel, write_hdf5
+
+
+class NetCore:
+    def __init__(self, definition: pb.NetParameter, source: object, context: Context) -> None:
+        self.definition = definition
+        self.source = source
+        with located(source):
+            self.graph = build_graph(definition)
+            require(
+                self.graph.nodes,
+                f"it has no layers in the {pb.Phase.Name(definition.state.phase)} phase",
+            )
+            self.assembly = Assembly(self.graph, context, definition.force_backward)
+            self.assembly.check_memory()
+        self.executor = Executor(self.assembly.calls, context)
+        self._debugging = False
+        self.set_debug_info(definition.debug_info)
+
+        #: The settings of stochastic depth. None means those of the loaded weights, else 0.5.
+        self.survival: Survival | None = None
+        #: The iteration that the next `choose_layers_stochdep` draws for.
+        self.stochdep_iteration = 0
+        self.layers_chosen: list[int] = []
+        self.bottom_vecs_stochdep: BlobVecs = []
+        self.top_vecs_stochdep: BlobVecs = []
+        self.test_scaling_stochdep = [1.0] * len(self.graph.nodes)
+
+        # What the weights came with: all their factors, and those that they hold folded in.
+        self._inherited: list[folding.Scaled] = []
+        self._folded: list[folding.Scaled] = []
+        self._scaling_as_loaded = self.test_scaling_stochdep.copy()
+        self._routed: Choice | list[float] = self.test_scaling_stochdep.copy()
+
+    def set_debug_info(self, enabled: bool) -> None:
+        hooks = self.executor.hooks
+        if enabled != self._debugging:
+            for functions, log in (
+                (hooks.after_forward, debug.log_forward),
+                (hooks.after_backward, debug.log_backward),
+            ):
+                (functions.append if enabled else functions.remove)(log)
+            hooks.by_layer += 1 if enabled else -1
+            self._debugging = enabled
+
+    # Stochastic depth
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        """The residual blocks, found from the graph."""
+        return find_blocks(self.graph)
+
+    @property
+    def survival_rates(self) -> list[float]:
+        """How likely each of `blocks` is to survive."""
+        if self.survival is None and self._inherited:
+            factors = {entry.anchor: entry.factor for entry in self._inherited}
+            return [factors.get(block.branches[0].anchor, 1.0) for block in self.blocks]
+        return (self.survival or Survival()).rates([block.name for block in self.blocks])
+
+    def choose_layers_stochdep(self, dropped: Sequence[int] | None = None) -> None:
+        """Draws the blocks to drop, unless `dropped` gives their indices.
+
+        Fills `layers_chosen` with the ascending indices of the layers that run, and
+        `bottom_vecs_stochdep` and `top_vecs_stochdep` with their blobs. Passes follow these three
+        until they change, so a subclass may fill them in its own way.
+        """
+        if dropped is None:
+            seed = self.assembly.context.seed
+            dropped = draw_dropped(self.survival_rates, seed, self.stochdep_iteration)
+            self.stochdep_iteration += 1
+        count = len(self.blocks)
+        require(all(0 <= index < count for index in dropped), f"there are only {count} blocks")
+        self._unfold()
+        self.layers_chosen, self.bottom_vecs_stochdep, self.top_vecs_stochdep = without_blocks(
+            self.assembly.calls, [self.blocks[index] for index in dropped]
+        )
+
+    def init_test_scaling(self) -> None:
+        """Fills `test_scaling_stochdep`: 1 for each layer, but the survival where a branch ends.
+
+        A pass that runs every layer multiplies the tops by these factors. Weights that hold them
+        folded in go back to their unscaled values, so nothing is ever scaled twice.
+        """
+        self._unfold()
+        self.test_scaling_stochdep = [1.0] * len(self.graph.nodes)
+        for block, rate in zip(self.blocks, self.survival_rates, strict=True):
+            for branch in block.branches:
+                self.test_scaling_stochdep[branch.end[0]] = rate
+
+    def _scaled_values(self) -> dict[Value, float]:
+        if self.test_scaling_stochdep != self._scaling_as_loaded:
+            self._unfold(keep_scaling=True)
+        if self.test_scaling_stochdep == [1] * len(self.graph.nodes):
+            return {}
+        return folding.scaled_values(self.graph, self.blocks, self.test_scaling_stochdep)
+
+    def _apply_factors(self, entries: Sequence[folding.Scaled]) -> None:
+        if entries:
+            for (index, _), factor in folding.locate(self.graph, self.blocks, entries).items():
+                self.test_scaling_stochdep[index] = factor
+
+    def _unfold(self, keep_scaling: bool = False) -> None:
+        """Takes the loaded factors out of the weights and into `test_scaling_stochdep`."""
+        if not self._folded:
+            return
+        calls = {(call.node.name, call.node.occurrence): call for call in self.assembly.calls}
+        for entry in self._folded:
+            for stored in entry.folded:
+                call = calls.get((stored.layer, stored.occurrence))
+                for blob, original in zip(
+                    call.layer.blobs if call else [], stored.blobs, strict=False
+                ):
+                    blob.assign(folding.unfolded(blob.to_numpy(), original, entry.factor))
+        if not keep_scaling:
+            self._apply_factors(self._folded)
+        # Cleared in place: nets that share these weights share this list.
+        self._folded.clear()
+
+    # Passes
+
+    def _update_route(self) -> None:
+        if self.layers_chosen:
+            choice = (self.layers_chosen, self.bottom_vecs_stochdep, self.top_vecs_stochdep)
+            if choice != self._routed:
+                self._unfold()
+                self.executor.set_route(route_of(self.assembly.calls, choice))
+                self._routed = (
+                    list(choice[0]),
+                    list(map(list, choice[1])),
+                    list(map(list, choice[2])),
+                )
+        elif self.test_scaling_stochdep != self._routed:
+            self.executor.set_route(scaled_route(self.assembly.calls, self._scaled_values()))
+            self._routed = list(self.test_scaling_stochdep)
+
+    def run_forward(self, mode: Mode, start: int = 0, end: int | None = None) -> Tensor | float:
+        """The loss of the layers from `start` to `end`; `mode` says what is needed afterwards."""
+        self._update_route()
+        return self.executor.forward(start, len(self.graph.nodes) - 1 if end is None else end, mode)
+
+    def run_backward(self, start: int | None = None, end: int = 0) -> None:
+        self.executor.backward(len(self.graph.nodes) - 1 if start is None else start, end)
+        if self._debugging:
+            debug.log_totals([learnable.blob for learnable in self.assembly.learnables])
+
+    def clear_param_diffs(self) -> None:
+        """Zeroes the parameters' gradients, which `backward` adds to."""
+        for learnable in self.assembly.learnables:
+            learnable.blob.grad = None
+
+    # Weights
+
+    def copy_from(self, *paths: StrPath) -> None:
+        """Loads weights by layer name from .caffemodel or HDF5 files; later files win."""
+        loaded = []
+        for path in paths:
+            stored = read_weights(path)
+            with located(path):
+                calls = net_weights.load_stored(self.assembly, stored, path)
+            self._adopt_factors(stored.scaled, {call.node.name for call in calls})
+            loaded += calls
+        net_weights.report_unloaded(self.assembly, loaded, ", ".join(map(os.fspath, paths)))
+
+    def _adopt_factors(self, entries: Sequence[folding.Scaled], loaded: set[str]) -> None:
+        def is_loaded(entry: folding.Scaled) -> bool:
+            names = [stored.layer for stored in entry.folded] or [entry.anchor]
+            return names == [""] or not loaded.isdisjoint(names)
+
+        is_chosen_by_user = self.test_scaling_stochdep != self._scaling_as_loaded
+        entries = [entry for entry in entries if is_loaded(entry)]
+        self._inherited = [entry for entry in self._inherited if not is_loaded(entry)] + entries
+        self._folded[:] = [entry for entry in self._folded if not is_loaded(entry)]
+        self._folded += [entry for entry in entries if entry.folded]
+        if is_chosen_by_user:
+            self._unfold(keep_scaling=True)
+            return
+        self.test_scaling_stochdep = [1.0] * len(self.graph.nodes)
+        self._apply_factors([entry for entry in self._inherited if entry not in self._folded])
+        self._scaling_as_loaded = self.test_scaling_stochdep.copy()
+        if self.layers_chosen:
+            self._unfold()
+
+    def share_with(self, other: "NetCore") -> None:
+        """Uses the other net's parameters, by layer name, with the test scaling that they need."""
+        with located(self.source):
+            net_weights.share(self.assembly, other.assembly)
+        values = other._scaled_values()
+        pending = folding.describe_scaling(other.graph, other.blocks, values) if values else []
+        self._folded = other._folded
+        self._inherited = other._folded + pending
+        if pending or self.test_scaling_stochdep == self._scaling_as_loaded:
+            self.test_scaling_stochdep = [1.0] * len(self.graph.nodes)
+            self._apply_factors(pending)
+            self._scaling_as_loaded = self.test_scaling_stochdep.copy()
+
+    def write_weights(
+        self,
+        path: StrPath,
+        hdf5: bool = False,
+        diffs: bool = False,
+        deployed: "NetCore | None" = None,
+    ) -> None:
+        """Saves with survival folded in. What cannot fold goes into a prototxt of `deployed`."""
+        values = self._scaled_values()
+        arrays = [[blob.to_numpy() for blob in call.layer.blobs] for call in self.assembly.calls]
+        entries = folding.fold(self.graph, self.blocks, values, arrays) if values else []
+        if unabsorbed := [entry for entry in entries if not entry.folded]:
+            net = deployed or self
+            carried = folding.locate(net.graph, net.blocks, unabsorbed)
+            prototxt = companion_path(path)
+            write_text(prototxt, folding.carry_in_prototxt(net.definition, net.graph, carried))
+            logger.info(
+                "%d branches cannot absorb their survival; outside caffe-sd, use %s with these weights",
+                len(unabsorbed),
+                prototxt,
+            )
+        layers = net_weights.saved_layers(self.assembly, arrays, diffs)
+        if hdf5:
+            write_hdf5(path, layers, self._folded + entries)
+        else:
+            write_caffemodel(path, self.graph.name, layers, self._folded + entries)
+
+
+def companion_path(weights: StrPath) -> Path:
+    """Not the weights' stem plus .prototxt, which is often the user's own net."""
+    return Path(f"{os.fspath(weights)}.prototxt")

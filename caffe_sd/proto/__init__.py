@@ -1,0 +1,1 @@
+"""Caffe's messages, and reading and writing the files that hold them."""

@@ -1,0 +1,1 @@
+"""Ready-made pieces of an experiment: residual nets, data sets and the demo."""

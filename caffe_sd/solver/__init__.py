@@ -1,0 +1,1 @@
+"""Training: the loop, update rules, learning-rate policies and snapshots."""

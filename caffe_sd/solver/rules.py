@@ -1,0 +1,108 @@
+"""The six update rules, each on a list of parameters at once.
+
+A rule turns gradients g, which it may overwrite, into updates u, and the solver does w -= u. Below,
+r is the learning rate, m the momentum and e the solver's `delta`.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from caffe_sd.proto.caffe_pb2 import SolverParameter
+
+Tensors = list[Tensor]
+
+
+def _sgd(s: SolverParameter, rate: float, step: int, g: Tensors, h: Tensors) -> Sequence[Tensor]:
+    """h = m h + r g; u = h. The rate goes inside the history, unlike in torch.optim.SGD."""
+    torch._foreach_mul_(h, s.momentum)
+    torch._foreach_add_(h, g, alpha=rate)
+    return h
+
+
+def _nesterov(
+    s: SolverParameter, rate: float, step: int, g: Tensors, h: Tensors
+) -> Sequence[Tensor]:
+    """h' = m h + r g; u = (1 + m) h' - m h, which is r g + m h'."""
+    _sgd(s, rate, step, g, h)
+    torch._foreach_mul_(g, rate)
+    torch._foreach_add_(g, h, alpha=s.momentum)
+    return g
+
+
+def _average_squares(h: Tensors, g: Tensors, decay: float, weight: float) -> None:
+    if decay != 1:
+        torch._foreach_mul_(h, decay)
+    torch._foreach_addcmul_(h, g, g, value=weight)
+
+
+def _over_root(x: Tensors, h: Tensors, delta: float, rate: float) -> Sequence[Tensor]:
+    """rate * x / (sqrt(h) + delta)"""
+    divisors = torch._foreach_sqrt(h)
+    torch._foreach_add_(divisors, delta)
+    updates = torch._foreach_div(x, divisors)
+    torch._foreach_mul_(updates, rate)
+    return updates
+
+
+def _adagrad(
+    s: SolverParameter, rate: float, step: int, g: Tensors, h: Tensors
+) -> Sequence[Tensor]:
+    """h += g^2; u = r g / (sqrt(h) + e)."""
+    _average_squares(h, g, 1, 1)
+    return _over_root(g, h, s.delta, rate)
+
+
+def _rmsprop(
+    s: SolverParameter, rate: float, step: int, g: Tensors, h: Tensors
+) -> Sequence[Tensor]:
+    """h = a h + (1 - a) g^2 with a = rms_decay; u = r g / (sqrt(h) + e)."""
+    _average_squares(h, g, s.rms_decay, 1 - s.rms_decay)
+    return _over_root(g, h, s.delta, rate)
+
+
+def _adadelta(
+    s: SolverParameter, rate: float, step: int, g: Tensors, h: Tensors, v: Tensors
+) -> Sequence[Tensor]:
+    """h = m h + (1 - m) g^2; d = g sqrt((v + e) / (h + e)); v = m v + (1 - m) d^2; u = r d."""
+    _average_squares(h, g, s.momentum, 1 - s.momentum)
+    ratios = torch._foreach_add(v, s.delta)
+    torch._foreach_div_(ratios, torch._foreach_add(h, s.delta))
+    torch._foreach_sqrt_(ratios)
+    torch._foreach_mul_(g, ratios)
+    _average_squares(v, g, s.momentum, 1 - s.momentum)
+    torch._foreach_mul_(g, rate)
+    return g
+
+
+def _adam(
+    s: SolverParameter, rate: float, step: int, g: Tensors, h: Tensors, v: Tensors
+) -> Sequence[Tensor]:
+    """h = m h + (1 - m) g; v = b v + (1 - b) g^2; u = r sqrt(1 - b^t) / (1 - m^t) h / (sqrt(v) + e).
+
+    e is added before the bias correction, unlike in torch.optim.Adam.
+    """
+    torch._foreach_lerp_(h, g, 1 - s.momentum)
+    _average_squares(v, g, s.momentum2, 1 - s.momentum2)
+    correction = math.sqrt(1 - s.momentum2**step) / (1 - s.momentum**step)
+    return _over_root(h, v, s.delta, rate * correction)
+
+
+@dataclass(frozen=True)
+class Rule:
+    update: Callable[..., Sequence[Tensor]]
+    histories: int = 1
+    takes_momentum: bool = True
+
+
+RULES = {
+    "SGD": Rule(_sgd),
+    "Nesterov": Rule(_nesterov),
+    "AdaGrad": Rule(_adagrad, takes_momentum=False),
+    "RMSProp": Rule(_rmsprop, takes_momentum=False),
+    "AdaDelta": Rule(_adadelta, histories=2),
+    "Adam": Rule(_adam, histories=2),
+}

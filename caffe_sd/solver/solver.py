@@ -1,0 +1,424 @@
+"""The training loop."""
+
+import math
+import os
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from caffe_sd.engine.executor import Mode
+from caffe_sd.errors import CaffeError, located, require
+from caffe_sd.files import StrPath
+from caffe_sd.logs import logger
+from caffe_sd.net import Net
+from caffe_sd.proto import caffe_pb2 as pb
+from caffe_sd.proto.binary import StoredBlob
+from caffe_sd.proto.text import read_solver
+from caffe_sd.runtime import Context, default_context
+from caffe_sd.seeds import derive_seed
+from caffe_sd.solver import lr_policies, nets, reports
+from caffe_sd.solver.divergence import NotFinite, check_weights, first_fault, mark_position
+from caffe_sd.solver.snapshots import SnapshotFiles, SnapshotFolder
+from caffe_sd.solver.state import (
+    RUN_VERSION,
+    State,
+    find_weights,
+    progress_of,
+    read_state,
+    resume_net,
+    write_state,
+)
+from caffe_sd.solver.update import Updater, check_rule
+from caffe_sd.stochdepth.survival import Survival
+
+# Half the promised ten minutes, which leaves room for a slow iteration or a test.
+RECOVERY_SECONDS = 300.0
+
+
+def _check(settings: pb.SolverParameter) -> None:
+    check_rule(settings)
+    lr_policies.check_policy(settings)
+    for name in ("iter_size", "average_loss"):
+        require(getattr(settings, name) >= 1, f"{name} must be at least 1")
+    for name in ("max_iter", "display", "snapshot", "test_interval"):
+        require(getattr(settings, name) >= 0, f"{name} cannot be negative")
+    require(min(settings.test_iter, default=0) >= 0, "test_iter cannot be negative")
+
+
+class Solver:
+    """Trains the nets of a solver prototxt, or of a SolverParameter.
+
+    `stochastic_depth` is True for the default survival, or a `Survival`. `net_class` may be a
+    subclass of Net that chooses layers and test scaling in its own way.
+    """
+
+    # Subclasses fix the update rule, whatever the file says.
+    rule: ClassVar[str | None] = None
+
+    def __init__(
+        self,
+        solver: StrPath | pb.SolverParameter,
+        *,
+        stochastic_depth: bool | Survival = False,
+        net_class: type[Net] = Net,
+        precision: str = "fp32",
+        data_root: StrPath | None = None,
+        context: Context | None = None,
+        path: StrPath | None = None,
+    ) -> None:
+        self.param = pb.SolverParameter()
+        if isinstance(solver, pb.SolverParameter):
+            self.param.CopyFrom(solver)
+        else:
+            self.param, path = read_solver(solver), solver
+        settings = self.param
+        settings.type = self.rule or settings.type
+        context = context or default_context(precision, data_root)
+        self._seed = settings.random_seed if settings.random_seed >= 0 else context.seed
+        self.snapshots = SnapshotFolder(settings, path)
+        with located(path or "the solver"):
+            _check(settings)
+            sources = [nets.train_source(settings, context.data_root)]
+            sources += nets.test_sources(settings, context.data_root)
+        self.net, *self.test_nets = (
+            net_class(
+                source.definition,
+                source.definition.state.phase,
+                context=replace(context, seed=derive_seed(self._seed, number)),
+                source=source.origin,
+            )
+            for number, source in enumerate(sources)
+        )
+        self.iter = 0
+        self.smoothed_loss = math.nan
+        self._steps_taken = 0
+        self._recent_losses: deque[float] = deque(maxlen=settings.average_loss)
+        self._updater = Updater(settings, self.net.assembly.learnables)
+        self._callbacks: list[tuple[Callable[[], object], Callable[[], object]]] = []
+        self._requests: set[str] = set()
+        self._recovery: SnapshotFiles | None = None
+        self._saved_iter: int | None = None
+        self._saved_at = time.monotonic()
+        self._displayed = (0, time.perf_counter())
+        #: Called after each iteration of `solve` and `step`.
+        self.on_iteration: Callable[[], object] = lambda: None
+
+        self.stochastic_depth = bool(stochastic_depth)
+        if stochastic_depth:
+            self._begin_stochastic_depth(stochastic_depth)
+        if weights := [file for listed in settings.weights for file in listed.split(",")]:
+            logger.info("Finetuning from %s", ", ".join(weights))
+            self.net.copy_from(*weights)
+            trained = self.net.params.keys()
+            for net in self.test_nets:
+                if net.params.keys() - trained:
+                    net.copy_from(*weights)
+        self._share_weights()
+
+    def _begin_stochastic_depth(self, survival: bool | Survival) -> None:
+        net = self.net
+        has_own_choice = type(net).choose_layers_stochdep is not Net.choose_layers_stochdep
+        require(
+            net.blocks or has_own_choice,
+            f"{net.source} has no residual blocks, so there is nothing for stochastic depth to "
+            "drop; use `train`. A block is an Eltwise SUM of a shortcut and a deeper branch",
+        )
+        net.survival = survival if isinstance(survival, Survival) else Survival()
+        net.init_test_scaling()
+        rates = net.survival_rates
+        if rates:
+            logger.info(
+                "Stochastic depth: %d residual blocks, survival %g to %g, %.1f dropped on average",
+                *(len(rates), rates[0], rates[-1], len(rates) - sum(rates)),
+            )
+
+    def _share_weights(self) -> None:
+        for net in self.test_nets:
+            net.share_with(self.net)
+
+    @property
+    def type(self) -> str:
+        return self.param.type
+
+    @property
+    def lr(self) -> float:
+        """The learning rate of the coming iteration."""
+        steps = lr_policies.steps_taken(self.param, self.iter, self._steps_taken)
+        return lr_policies.learning_rate(self.param, self.iter, steps)
+
+    def add_callback(
+        self, on_start: Callable[[], object], on_gradients_ready: Callable[[], object]
+    ) -> None:
+        """Calls the first function before each iteration's passes, and the second after them."""
+        self._callbacks.append((on_start, on_gradients_ready))
+
+    def request(self, action: str) -> None:
+        """Asks for a "stop" or a "snapshot" at the next safe point; safe in a signal handler."""
+        self._requests.add(action)
+
+    def _is_due(self, interval: int) -> bool:
+        return interval > 0 and self.iter % interval == 0
+
+    # The loop
+
+    def solve(self, resume_file: StrPath | None = None) -> None:
+        """Trains to `max_iter`, then snapshots, displays and tests as the settings say."""
+        settings = self.param
+        if settings.snapshot or settings.snapshot_after_train:
+            self.snapshots.check_writable()
+        logger.info("Solving %s", self.net.name)
+        logger.info("Learning Rate Policy: %s", settings.lr_policy)
+        if resume_file is not None:
+            self.restore(resume_file)
+        self._run(settings.max_iter, recovering=True)
+        stopped = "stop" in self._requests
+        self._requests.clear()
+        if (settings.snapshot_after_train or stopped) and self._saved_iter != self.iter:
+            self.snapshot()
+        if stopped:
+            logger.info("Optimization stopped early.")
+            return
+        if self._is_due(settings.display):
+            self._display_final_loss()
+        if self._is_due(settings.test_interval):
+            self.test_all()
+        self._drop_recovery()
+        logger.info("Optimization Done.")
+
+    def step(self, iterations: int) -> None:
+        """Trains for that many iterations. Afterwards the blobs hold the last one's values."""
+        if self._saved_iter != self.iter:
+            self._recent_losses.clear()
+        self._run(self.iter + iterations, recovering=False)
+
+    def _run(self, stop: int, recovering: bool) -> None:
+        settings = self.param
+        while self.iter < stop and "stop" not in self._requests:
+            if self._is_due(settings.test_interval) and (self.iter or settings.test_initialization):
+                self.test_all()
+                if "stop" in self._requests:
+                    break
+            is_watched = self._callbacks or (self.iter == stop - 1 and self.keeps_blobs)
+            self._iterate(Mode.OPEN if is_watched else Mode.TRAIN)
+            if self._is_due(settings.snapshot) or "snapshot" in self._requests:
+                self._snapshot_and_go_on()
+            elif recovering and time.monotonic() - self._saved_at > RECOVERY_SECONDS:
+                self._snapshot_and_go_on(recovery=True)
+            self.on_iteration()
+
+    #: False if nobody will look at the blobs after the last iteration.
+    keeps_blobs = True
+
+    def _choose_layers(self) -> None:
+        if self.stochastic_depth:
+            self.net.stochdep_iteration = self.iter
+            self.net.choose_layers_stochdep()
+
+    def _iterate(self, mode: Mode) -> None:
+        net, settings = self.net, self.param
+        display = self._is_due(settings.display)
+        net.clear_param_diffs()
+        self._choose_layers()
+        for on_start, _ in self._callbacks:
+            on_start()
+        net.set_debug_info(display and settings.debug_info)
+        loss = 0.0
+        for _ in range(settings.iter_size):
+            loss += self._forward(mode)
+            net.run_backward()
+        self._smooth(loss / settings.iter_size)
+        if display:
+            self._display()
+        for _, on_gradients_ready in self._callbacks:
+            on_gradients_ready()
+        self.apply_update()
+
+    def _forward(self, mode: Mode) -> float:
+        rewind = mark_position(self.net)
+        loss = float(self.net.run_forward(mode))
+        if not math.isfinite(loss):
+            rewind()
+            raise NotFinite(self.iter, f"the loss is {loss}; {first_fault(self.net)}")
+        return loss
+
+    def _smooth(self, loss: float) -> None:
+        self._recent_losses.append(loss)
+        self.smoothed_loss = sum(self._recent_losses) / len(self._recent_losses)
+
+    def _display(self) -> None:
+        (then_iter, then), now = self._displayed, time.perf_counter()
+        self._displayed = (self.iter, now)
+        logger.info(
+            "Iteration %d (%g iter/s, %gs/%d iters), loss = %g",
+            self.iter,
+            (self.iter - then_iter) / (now - then),
+            round(now - then, 3),
+            self.param.display,
+            self.smoothed_loss,
+        )
+        reports.log_outputs("Train", self.net, reports.output_values(self.net))
+
+    def _display_final_loss(self) -> None:
+        # In Caffe this pass moves the BatchNorm statistics after the snapshot. Under stochastic
+        # depth it does not, so that the last test scores exactly what was saved.
+        calls = self.net.assembly.calls if self.stochastic_depth else []
+        statistics = [blob for call in calls if not call.layer.learns for blob in call.layer.blobs]
+        saved = [blob.tensor.clone() for blob in statistics]
+        self._choose_layers()
+        self._smooth(self._forward(Mode.OPEN if self.keeps_blobs else Mode.SCORE))
+        for blob, tensor in zip(statistics, saved, strict=True):
+            blob.tensor = tensor
+        logger.info("Iteration %d, loss = %g", self.iter, self.smoothed_loss)
+
+    def apply_update(self) -> None:
+        """Moves the weights by the current diffs, and counts the iteration."""
+        steps = lr_policies.steps_taken(self.param, self.iter, self._steps_taken)
+        if steps != self._steps_taken and self.param.lr_policy == "multistep":
+            logger.info("MultiStep Status: Iteration %d, step = %d", self.iter, steps)
+        rate, self._steps_taken = self.lr, steps
+        if self._is_due(self.param.display):
+            logger.info("Iteration %d, lr = %g", self.iter, rate)
+        self._updater.apply(rate, self.iter, set(self.net.layers_chosen) or None)
+        self.iter += 1
+
+    def test_all(self) -> list[dict[str, float]]:
+        """Runs each test net for its `test_iter` batches, and returns the mean outputs."""
+        self._share_weights()
+        rewinds = [mark_position(net) for net in self.test_nets]
+        results = []
+        for number, net in enumerate(self.test_nets):
+            logger.info("Iteration %d, Testing net (#%d)", self.iter, number)
+            net.set_debug_info(self.param.debug_info)
+            score, batches = reports.Score(net), self.param.test_iter[number]
+            for batch in range(batches):
+                if "stop" in self._requests:
+                    logger.info("Test interrupted.")
+                    for rewind in rewinds:
+                        rewind()  # a resumed run repeats these tests
+                    return results
+                is_watched = self.keeps_blobs and batch == batches - 1
+                score.add_batch(Mode.OPEN if is_watched else Mode.SCORE)
+            if self.param.test_compute_loss:
+                logger.info("Test loss: %g", score.loss)
+            reports.log_outputs("Test", net, score.outputs)
+            results.append(dict(score.outputs))
+        return results
+
+    # Snapshots
+
+    def _run_record(self) -> pb.RunRecord:
+        return pb.RunRecord(
+            version=RUN_VERSION,
+            seed=self._seed,
+            net=map(progress_of, [self.net, *self.test_nets]),
+            survival=self.net.survival_rates if self.stochastic_depth else [],
+            recent_loss=self._recent_losses,
+        )
+
+    def snapshot(self, recovery: bool = False) -> None:
+        """Writes `<snapshot_prefix>_iter_<i>.caffemodel`, then `.solverstate`."""
+        check_weights(self.net, self.iter)
+        files, hdf5 = self.snapshots.files(self.iter, recovery), self.snapshots.is_hdf5
+        kind = "HDF5" if hdf5 else "binary proto"
+        self.snapshots.check_writable()
+        logger.info("Snapshotting to %s file %s", kind, files.weights)
+        deployed = self.test_nets[0] if self.test_nets else self.net
+        self.net.write_weights(files.weights, hdf5, self.param.snapshot_diff, deployed)
+        logger.info("Snapshotting solver state to %s file %s", kind, files.state)
+        history = [StoredBlob(array) for array in self._updater.history()]
+        state = State(self.iter, self._steps_taken, files.weights, history, self._run_record())
+        write_state(files.state, state, hdf5)
+        if files != self._recovery:
+            self._drop_recovery()
+        self._saved_at = time.monotonic()
+        if recovery:
+            self._recovery = files
+        else:
+            self._saved_iter = self.iter
+
+    def _snapshot_and_go_on(self, recovery: bool = False) -> None:
+        self._requests.discard("snapshot")
+        try:
+            self.snapshot(recovery)
+        except NotFinite:
+            raise
+        except CaffeError as error:
+            logger.error("The snapshot failed; training goes on and will try again: %s", error)
+            self._saved_at = time.monotonic() - RECOVERY_SECONDS * 0.8
+
+    def _drop_recovery(self) -> None:
+        if self._recovery:
+            self._recovery.remove()
+            self._recovery = None
+
+    def restore(self, path: StrPath) -> None:
+        """Goes on from a .solverstate, ours or Caffe's."""
+        logger.info("Restoring previous solver status from %s", path)
+        state = read_state(path)
+        with located(path):
+            self._updater.restore(state.history)
+        if state.weights:
+            self.net.copy_from(find_weights(path, state.weights))
+        self._share_weights()
+        self.iter, self._steps_taken = state.iteration, state.current_step
+        self._displayed = (self.iter, time.perf_counter())
+        self._recent_losses.clear()
+        recovery = self.snapshots.files(self.iter, recovery=True)
+        if os.path.abspath(path) == os.path.abspath(recovery.state):
+            self._recovery = recovery
+        if state.run:
+            self._resume_run(state.run)
+
+    def _resume_run(self, run: pb.RunRecord) -> None:
+        before, now = list(run.survival), list(self._run_record().survival)
+        if before != now:
+            logger.warning(
+                "The snapshot was trained %s, but this run goes on %s",
+                *map(_survival_text, (before, now)),
+            )
+        if self.param.random_seed < 0:
+            self._seed = run.seed
+        self._recent_losses.extend(run.recent_loss)
+        for number, net in enumerate([self.net, *self.test_nets]):
+            progress = run.net[number].layer if number < len(run.net) else []
+            resume_net(net, progress, derive_seed(self._seed, number))
+
+
+def _survival_text(rates: list[float]) -> str:
+    if not rates:
+        return "without stochastic depth"
+    mean = sum(rates) / len(rates)
+    return f"with stochastic depth, survival {rates[0]:g} to {rates[-1]:g} (mean {mean:.4g})"
+
+
+class SGDSolver(Solver):
+    rule = "SGD"
+
+
+class NesterovSolver(Solver):
+    rule = "Nesterov"
+
+
+class AdaGradSolver(Solver):
+    rule = "AdaGrad"
+
+
+class RMSPropSolver(Solver):
+    rule = "RMSProp"
+
+
+class AdaDeltaSolver(Solver):
+    rule = "AdaDelta"
+
+
+class AdamSolver(Solver):
+    rule = "Adam"
+
+
+def get_solver(path: StrPath, **options: Any) -> Solver:
+    """The solver of the file's own `type`. The options are those of `Solver`."""
+    kind = read_solver(path).type
+    classes = {cls.rule: cls for cls in Solver.__subclasses__() if cls.__module__ == __name__}
+    return classes.get(kind, Solver)(path, **options)

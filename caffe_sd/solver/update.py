@@ -1,0 +1,109 @@
+"""From gradients to new weights: clip, normalise, regularise, apply the rule."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+import torch
+from torch import Tensor
+
+from caffe_sd.engine.assembly import Learnable
+from caffe_sd.errors import require, suggestion
+from caffe_sd.logs import logger
+from caffe_sd.proto import caffe_pb2 as pb
+from caffe_sd.proto.binary import Array, StoredBlob
+from caffe_sd.solver.rules import RULES
+
+
+def check_rule(settings: pb.SolverParameter) -> None:
+    kind = settings.type
+    require(kind in RULES, f'unknown solver type "{kind}"{suggestion(kind, RULES)}')
+    require(RULES[kind].takes_momentum or not settings.momentum, f"{kind} takes no momentum")
+    decays = {"RMSProp": ["rms_decay"], "Adam": ["momentum", "momentum2"]}.get(kind, [])
+    for name in decays:
+        require(0 <= getattr(settings, name) < 1, f"{kind} needs {name} in [0, 1)")
+    require(
+        settings.regularization_type in ("L1", "L2"),
+        f'regularization_type must be "L1" or "L2", not "{settings.regularization_type}"',
+    )
+
+
+class Updater:
+    def __init__(self, settings: pb.SolverParameter, learnables: Sequence[Learnable]) -> None:
+        self.settings = settings
+        self.rule = RULES[settings.type]
+        self.learnables = learnables
+        self._history: dict[Learnable, list[Tensor]] = {}
+        self._by_multipliers: dict[tuple[float, float], list[Learnable]] = defaultdict(list)
+        for learnable in learnables:
+            self._by_multipliers[learnable.spec.lr_mult, learnable.spec.decay_mult].append(
+                learnable
+            )
+
+    def apply(self, rate: float, iteration: int, layers: Collection[int] | None) -> None:
+        """Updates the parameters of `layers`, or all. The rest keep weights and history as is."""
+        scale = self._clipping_scale() / self.settings.iter_size
+        for (lr_mult, decay_mult), group in self._by_multipliers.items():
+            if layers is not None:
+                group = [one for one in group if any(layer in layers for layer, _ in one.uses)]
+            if lr_mult and group:
+                decay = self.settings.weight_decay * decay_mult
+                self._update(group, scale, decay, rate * lr_mult, iteration)
+
+    def _clipping_scale(self) -> float:
+        limit = self.settings.clip_gradients
+        if limit < 0:
+            return 1
+        grads = [grad for one in self.learnables if (grad := one.blob.grad) is not None]
+        norm = float(torch.stack(torch._foreach_norm(grads)).norm()) if grads else 0
+        if not norm > limit:
+            return 1
+        logger.info(
+            "Gradient clipping: scaling down gradients (L2 norm %g > %g) by scale factor %g",
+            *(norm, limit, limit / norm),
+        )
+        return limit / norm
+
+    def _update(
+        self, group: list[Learnable], scale: float, decay: float, rate: float, iteration: int
+    ) -> None:
+        weights = [one.blob.tensor for one in group]
+        grads = [
+            torch.zeros_like(weight) if (grad := one.blob.grad) is None else grad
+            for one, weight in zip(group, weights, strict=True)
+        ]
+        # Each branch makes new tensors, which the rule may overwrite.
+        if scale != 1 or not decay:
+            grads = list(torch._foreach_mul(grads, scale))
+        if decay:
+            is_l1 = self.settings.regularization_type == "L1"
+            pull = torch._foreach_sign(weights) if is_l1 else weights
+            grads = list(torch._foreach_add(grads, pull, alpha=decay))
+        histories = map(list, zip(*map(self._history_of, group), strict=True))
+        updates = self.rule.update(self.settings, rate, iteration + 1, grads, *histories)
+        torch._foreach_sub_(weights, list(updates))
+        for one, weight, update in zip(group, weights, updates, strict=True):
+            if one.blob.values.tensor is None:  # a view is out, which must see the update
+                one.blob.tensor = weight
+            one.blob.grad = update
+
+    def _history_of(self, learnable: Learnable) -> list[Tensor]:
+        if learnable not in self._history:
+            like = learnable.blob.tensor
+            self._history[learnable] = [torch.zeros_like(like) for _ in range(self.rule.histories)]
+        return self._history[learnable]
+
+    def _in_file_order(self) -> list[Tensor]:
+        sets = range(self.rule.histories)
+        return [self._history_of(one)[at] for at in sets for one in self.learnables]
+
+    def history(self) -> list[Array]:
+        return [tensor.cpu().contiguous().numpy() for tensor in self._in_file_order()]
+
+    def restore(self, stored: Sequence[StoredBlob]) -> None:
+        tensors = self._in_file_order()
+        require(
+            len(stored) == len(tensors),
+            f"it has {len(stored)} history blobs, but this net and solver type need {len(tensors)}",
+        )
+        for tensor, blob in zip(tensors, stored, strict=True):
+            tensor.copy_(torch.tensor(blob.shaped(tuple(tensor.shape))))

@@ -1,0 +1,171 @@
+"""Finds residual blocks from the shape of the graph alone."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from caffe_sd.graph.splits import Value
+from caffe_sd.graph.wiring import Graph, Node, is_sum
+
+_CONVOLUTIONS = ("Convolution", "ConvolutionDepthwise", "DepthwiseConvolution")
+WEIGHTED_TYPES = (*_CONVOLUTIONS, "Deconvolution", "InnerProduct")
+_DEEP_TYPES = (*WEIGHTED_TYPES, "LSTM", "RNN")
+# Only the first bottom of these carries data; the second gives a size or a mask.
+_ONE_DATA_BOTTOM = ("Crop", "Upsample", "Interp")
+
+
+@dataclass(frozen=True)
+class Branch:
+    # Which bottom of the join it feeds, and the top that does so.
+    bottom: int
+    end: Value
+    # Its last layer with weights. Nets that share weights agree on this name.
+    anchor: str
+
+
+@dataclass(frozen=True)
+class Block:
+    """A sum of a shortcut and one or more deeper branches that leave the same blob."""
+
+    name: str
+    join: int
+    shortcut: str
+    branches: tuple[Branch, ...]
+    # The layers that feed nothing but the branches, and so need not run when they are dropped.
+    layers: tuple[int, ...]
+
+
+@dataclass
+class _Path:
+    """The layers between a fork and one bottom of a join, in order."""
+
+    nodes: list[Node]
+    depth: int
+
+    def has(self, *types: str) -> bool:
+        return any(node.type in types for node in self.nodes)
+
+    @property
+    def upsamples(self) -> bool:
+        return self.has("Upsample", "Interp") or any(
+            node.type == "Deconvolution" and _stride(node) > 1 for node in self.nodes
+        )
+
+    @property
+    def downsamples(self) -> bool:
+        return any(node.type != "Deconvolution" and _stride(node) > 1 for node in self.nodes)
+
+    def describe(self) -> str:
+        kinds = {
+            "projection": self.depth,
+            "pooled": self.has("Pooling"),
+            "padded": self.has("Concat"),
+            "unpooled": self.has("Upsample"),
+        }
+        return "+".join(kind for kind, holds in kinds.items() if holds) or "identity"
+
+
+def _stride(node: Node) -> int:
+    convolution, pooling = node.param.convolution_param, node.param.pooling_param
+    return max(*convolution.stride, convolution.stride_h, pooling.stride, pooling.stride_h)
+
+
+def find_blocks(graph: Graph) -> list[Block]:
+    """The blocks, in the order of their joins."""
+    blocks: list[Block] = []
+    joins: set[int] = set()
+    for node in graph.nodes:
+        if is_sum(node) and (block := _block_at(graph, node, joins)):
+            blocks.append(block)
+            joins.add(node.index)
+    return blocks
+
+
+def _block_at(graph: Graph, join: Node, joins: set[int]) -> Block | None:
+    best: tuple[_Path, list[Branch]] | None = None
+    for candidate, start in enumerate(join.sources):
+        branches = []
+        for bottom, end in enumerate(join.sources):
+            paths = _paths_from_fork(graph, start, end, joins) if bottom != candidate else None
+            if paths and _is_residual(*paths):
+                shortcut = paths[0]
+                anchor = [node.name for node in paths[1].nodes if node.type in _DEEP_TYPES][-1]
+                branches.append(Branch(bottom, end, anchor))
+        if branches and (best is None or len(branches) > len(best[1])):
+            best = shortcut, branches
+    if best is None:
+        return None
+    shortcut, branches = best
+    layers = _layers_feeding_only(graph, (branch.end for branch in branches))
+    return Block(join.name, join.index, shortcut.describe(), tuple(branches), layers)
+
+
+def _is_residual(shortcut: _Path, branch: _Path) -> bool:
+    # FCN, FPN and U-Net add a fine map to a coarse one that was brought back up to size.
+    is_fusion = branch.upsamples and (branch.downsamples or not shortcut.upsamples)
+    return shortcut.depth <= 1 and branch.depth > shortcut.depth and not is_fusion
+
+
+def _before_splits(graph: Graph, value: Value) -> Value:
+    while graph.nodes[value[0]].type == "Split" and graph.nodes[value[0]].sources:
+        value = graph.nodes[value[0]].sources[0]
+    return value
+
+
+def _data_sources(graph: Graph, node: Node) -> list[Value]:
+    sources = node.sources[:1] if node.type in _ONE_DATA_BOTTOM else node.sources
+    return [_before_splits(graph, source) for source in sources]
+
+
+def _paths_from_fork(
+    graph: Graph, first: Value, second: Value, joins: set[int]
+) -> tuple[_Path, _Path] | None:
+    """Walks back from both values, latest layer first, to the blob that they both come from."""
+    reached: list[dict[int, set[int]]] = [{}, {}]
+    passed: list[list[Node]] = [[], []]
+    frontier: list[int] = []
+
+    def reach(side: int, value: Value) -> None:
+        if not any(value[0] in tops for tops in reached):
+            heapq.heappush(frontier, -value[0])
+        reached[side].setdefault(value[0], set()).add(value[1])
+
+    reach(0, _before_splits(graph, first))
+    reach(1, _before_splits(graph, second))
+    while frontier:
+        index = -heapq.heappop(frontier)
+        if index in reached[0] and index in reached[1]:
+            if reached[0][index].isdisjoint(reached[1][index]):
+                return None
+            return _path(graph, index, passed[0][::-1]), _path(graph, index, passed[1][::-1])
+        if index in joins:
+            return None  # a long skip around other blocks
+        side = int(index in reached[1])
+        passed[side].append(graph.nodes[index])
+        for source in _data_sources(graph, graph.nodes[index]):
+            reach(side, source)
+    return None
+
+
+def _path(graph: Graph, fork: int, nodes: list[Node]) -> _Path:
+    depths = {fork: 0}
+    for node in nodes:
+        before = [depths[index] for index, _ in _data_sources(graph, node) if index in depths]
+        if before:
+            depths[node.index] = max(before) + (node.type in _DEEP_TYPES)
+    return _Path([node for node in nodes if node.index in depths], max(depths.values()))
+
+
+def _layers_feeding_only(graph: Graph, ends: Iterable[Value]) -> tuple[int, ...]:
+    unneeded_tops: Counter[int] = Counter()
+    pending, layers = list(ends), []
+    while pending:
+        node = graph.nodes[pending.pop()[0]]
+        unneeded_tops[node.index] += 1
+        # A data layer keeps running, so that it stays in step with the others.
+        is_data = not node.sources and node.type != "Parameter"
+        if unneeded_tops[node.index] == len(node.tops) and not (any(node.loss_weights) or is_data):
+            layers.append(node.index)
+            pending.extend(node.sources)
+    return tuple(sorted(layers))

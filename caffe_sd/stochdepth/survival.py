@@ -1,0 +1,66 @@
+"""How likely each block is to survive, and the draw."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from numbers import Real
+
+from caffe_sd.errors import require, suggestion
+from caffe_sd.seeds import derive_seed
+
+# For block `index` of `count`, from 0: how far its rate has fallen towards the final one.
+RULES: dict[str, Callable[[int, int], float]] = {
+    "linear": lambda index, count: index / (count - 1) if count > 1 else 1,
+    "paper": lambda index, count: (index + 1) / count,
+    "uniform": lambda index, count: 1,
+}
+
+
+def decayed_survival(final: float, rule: str, index: int, count: int) -> float:
+    return 1 - (1 - final) * RULES[rule](index, count)
+
+
+@dataclass(frozen=True)
+class Survival:
+    """The settings of stochastic depth.
+
+    `rate` is the last block's survival, which `rule` spreads over the others, or a list with a
+    value for each block. Blocks named in `exempt`, by their join, always survive.
+    """
+
+    rate: float | Sequence[float] = 0.5
+    rule: str = "linear"
+    exempt: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        require(self.rule in RULES, f'unknown survival rule "{self.rule}"; use {", ".join(RULES)}')
+        require(not isinstance(self.exempt, str), "exempt takes a list of block names")
+        for rate in self._listed() or [self.rate]:
+            require(
+                isinstance(rate, Real) and 0 <= float(rate) <= 1,
+                f"a survival rate must be in [0, 1], not {rate}",
+            )
+
+    def _listed(self) -> list[float] | None:
+        return None if isinstance(self.rate, int | float | Real) else list(self.rate)
+
+    def rates(self, names: Sequence[str]) -> list[float]:
+        """One rate for each of the named blocks."""
+        for name in self.exempt:
+            if name not in names:
+                require(False, f'there is no block "{name}" to exempt{suggestion(name, names)}')
+        rates = self._listed()
+        if rates is None:
+            final, count = float(self.rate), len(names)  # type: ignore[arg-type]
+            rates = [decayed_survival(final, self.rule, index, count) for index in range(count)]
+        require(len(rates) == len(names), f"{len(rates)} survival rates for {len(names)} blocks")
+        return [
+            1.0 if name in self.exempt else float(rate)
+            for name, rate in zip(names, rates, strict=True)
+        ]
+
+
+def draw_dropped(rates: Sequence[float], seed: int, iteration: int) -> list[int]:
+    """The blocks that drop. Depending on nothing else, it is the same after a resume."""
+    generator = random.Random(derive_seed(seed, "blocks", iteration))
+    return [block for block, rate in enumerate(rates) if generator.random() >= rate]

@@ -1,0 +1,133 @@
+"""Weights files: .caffemodel of every generation, and its HDF5 form."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from caffe_sd.data.hdf5 import is_hdf5, open_hdf5, read_floats
+from caffe_sd.errors import located, require
+from caffe_sd.files import MAX_BINARY_BYTES, StrPath, write_bytes, written_aside
+from caffe_sd.proto import caffe_pb2 as pb
+from caffe_sd.proto.binary import Array, StoredBlob, decode_blob, encode_blob, read_message
+from caffe_sd.proto.schema import message_class
+from caffe_sd.stochdepth.folding import RECORD_VERSION, Scaled
+
+_Weights = message_class("caffe.views.Weights")
+_RECORD = "survival_record"
+
+
+@dataclass
+class StoredLayer:
+    name: str
+    # Raw BlobProtos or arrays, decoded one at a time to keep memory low. HDF5 has None for a
+    # shared blob, which it stores under its owner.
+    blobs: Sequence[Any]
+
+    def blob(self, index: int) -> StoredBlob | None:
+        stored = self.blobs[index]
+        if stored is None:
+            return None
+        return StoredBlob(stored) if isinstance(stored, np.ndarray) else decode_blob(stored)
+
+
+@dataclass
+class StoredNet:
+    layers: list[StoredLayer]
+    scaled: Sequence[Scaled]
+    is_hdf5: bool = False
+
+
+def read_weights(path: StrPath) -> StoredNet:
+    """The layers that have blobs. The format is told by the content."""
+    if is_hdf5(path):
+        layers, record = _read_hdf5(path)
+    else:
+        net = read_message(path, _Weights(), ".caffemodel")
+        old = [layer.layer if layer.HasField("layer") else layer for layer in net.layers]
+        layers = [
+            StoredLayer(layer.name.decode(errors="replace"), layer.blobs)
+            for layer in (*net.layer, *old)
+        ]
+        record = pb.SurvivalRecord.FromString(net.survival_record.SerializeToString())
+    require(
+        record.version <= RECORD_VERSION,
+        f"{path} has format version {record.version}, from a newer caffe-sd; upgrade to read it",
+    )
+    return StoredNet([layer for layer in layers if layer.blobs], record.scaled, is_hdf5(path))
+
+
+def _read_hdf5(path: StrPath) -> tuple[list[StoredLayer], pb.SurvivalRecord]:
+    groups: dict[str, dict[int, Array]] = {}
+    with open_hdf5(path) as file:
+        require("data" in file, f'{path} holds no weights: it has no group "data"')
+
+        def visit(name: str, item: Any) -> None:
+            layer, _, index = name.rpartition("/")
+            if hasattr(item, "shape"):
+                require(int(index) < 1000, f"{path}: {name} is not a layer's blob")
+                groups.setdefault(layer, {})[int(index)] = read_floats(file["data"], name)
+
+        file["data"].visititems(visit)
+        record = pb.SurvivalRecord.FromString(
+            file[_RECORD][()].tobytes() if _RECORD in file else b""
+        )
+        names = dict(file["data"].attrs)
+    layers = [
+        StoredLayer(names.get(key, key), [blobs.get(at) for at in range(max(blobs) + 1)])
+        for key, blobs in groups.items()
+    ]
+    return layers, record
+
+
+@dataclass
+class SavedLayer:
+    param: pb.LayerParameter
+    data: list[Array]
+    diffs: list[Array] | None
+    # False for a shared blob that an earlier layer owns.
+    owns: list[bool]
+
+
+def _record(scaled: Sequence[Scaled]) -> pb.SurvivalRecord:
+    return pb.SurvivalRecord(version=RECORD_VERSION, scaled=scaled)
+
+
+def write_caffemodel(
+    path: StrPath, name: str, layers: Sequence[SavedLayer], scaled: Sequence[Scaled]
+) -> None:
+    size = sum(array.nbytes for layer in layers for array in layer.data + (layer.diffs or []))
+    require(size < MAX_BINARY_BYTES, f"{path}: a .caffemodel stops at 2 GiB; use HDF5 for this net")
+    net = pb.NetParameter(name=name, survival_record=_record(scaled) if scaled else None)
+    for layer in layers:
+        param = net.layer.add()
+        param.CopyFrom(layer.param)
+        param.ClearField("blobs")
+        for at, array in enumerate(layer.data):
+            encode_blob(param.blobs.add(), array, layer.diffs[at] if layer.diffs else None)
+    write_bytes(path, net.SerializeToString())
+
+
+def write_hdf5(path: StrPath, layers: Sequence[SavedLayer], scaled: Sequence[Scaled]) -> None:
+    seen: Counter[str] = Counter()
+    with written_aside(path) as scratch, located(path), open_hdf5(scratch, "w") as file:
+        data = file.create_group("data")
+        for layer in layers:
+            if not layer.data:
+                continue
+            key = name = layer.param.name
+            if seen[name] or not name.strip("/.") or name != name.strip("/") or "//" in name:
+                # HDF5 cannot hold this name as it is; an attribute keeps it.
+                key = f"~{seen.total():06d}"
+                data.attrs[key] = name
+            seen[name] += 1
+            group = data.require_group(key)
+            for at, array in enumerate(layer.data):
+                if layer.owns[at]:
+                    group[str(at)] = array
+                if layer.diffs:
+                    file[f"diff/{key}/{at}"] = layer.diffs[at]
+        if scaled:
+            file[_RECORD] = np.frombuffer(_record(scaled).SerializeToString(), np.uint8)
