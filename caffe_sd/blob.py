@@ -36,11 +36,13 @@ class Memory:
     autograd, so it is copied on its way to and from the host.
     """
 
-    __slots__ = ("_host", "_view", "device", "fill", "is_parameter", "layout", "tensor")
+    __slots__ = ("_host", "_view", "device", "fill", "is_parameter", "is_scratch", "layout", "tensor")
 
     def __init__(self, device: torch.device, is_parameter: bool = False) -> None:
         self.device = device
         self.is_parameter = is_parameter
+        # Set by a writer who knows that nothing else holds the tensor: its reader may overwrite it.
+        self.is_scratch = False
         # The layout to give values that come from the host.
         self.layout = torch.preserve_format
         self.tensor: Tensor | None = None
@@ -72,7 +74,7 @@ class Memory:
 
     def write(self, tensor: Tensor | None) -> None:
         """Replaces the values; None stands for zeros."""
-        self.fill = None
+        self.fill, self.is_scratch = None, False
         host = self._host
         if host is not None and self._live_view() is not None:
             if tensor is None:

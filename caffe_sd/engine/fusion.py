@@ -11,6 +11,8 @@ from torch import Tensor
 
 from caffe_sd.blob import Blob
 from caffe_sd.engine.calls import Call
+from caffe_sd.engine.direct_steps import ConvolutionStep, WideNormStep
+from caffe_sd.layers.convolution import Convolution
 from caffe_sd.engine.steps import (
     Function,
     HoldingStep,
@@ -37,8 +39,20 @@ def single_step(call: Call) -> Step:
         return PythonStep([call])
     if not call.scales and (type(layer) is Split or call.coeffs == [1]):
         return PassThroughStep([call])
+    if _is_plain_convolution(call) and layer.context.precision == "fp32":
+        return ConvolutionStep(call)
     function = partial(weighted_sum, call.coeffs) if call.coeffs else layer.forward
     return TapedStep([call], partial(_scaled, function, call.scales) if call.scales else function)
+
+
+def _is_plain_convolution(call: Call) -> bool:
+    layer = call.layer
+    is_ours = isinstance(layer, Convolution) and type(layer).forward is Convolution.forward
+    return is_ours and layer.is_plain and not call.scales  # type: ignore[attr-defined]
+
+
+def _uses_batch_statistics(call: Call) -> bool:
+    return type(call.layer) is BatchNorm and not call.layer.uses_global_stats
 
 
 def _scaled(function: Function, scales: Sequence[float], *inputs: Tensor) -> list[Tensor]:
@@ -106,6 +120,13 @@ class NormChain:
             before = self.calls[self.calls.index(self.sum) - 1].tops[0]
             other = 1 - self.sum.bottoms.index(before)
             joined.append((self.sum.bottoms[other], self.sum.bottom_grads[other]))
+        context = self.calls[0].layer.context
+        if (
+            _uses_batch_statistics(self.calls[0])
+            and (context.device.type, context.precision) == ("cpu", "fp32")
+            and not (self.scale and self.scale.scales)
+        ):
+            return WideNormStep(self.calls, self.forward, joined, bool(self.relu))
         return TapedStep(self.calls, self.forward, joined)
 
     def forward(self, x: Tensor, *inputs: Tensor) -> Tensor | Sequence[Tensor]:
@@ -129,6 +150,8 @@ def fuse(calls: Sequence[Call], lean: bool) -> list[Step]:
             step = NormChain(calls, at, lean).step()
         else:
             step = single_step(call)
+        if steps and _uses_batch_statistics(call):
+            _skip_idle_bias(steps[-1], call)
         last = step.calls[-1]
         if is_relu(last) or (isinstance(step, PassThroughStep) and step.bottoms[0] in rectified):
             rectified.update(step.tops)
@@ -137,6 +160,19 @@ def fuse(calls: Sequence[Call], lean: bool) -> list[Step]:
         steps.append(step)
         at += len(step.calls)
     return steps
+
+
+def _skip_idle_bias(before: Step, norm: Call) -> None:
+    """BatchNorm subtracts the batch's mean, so the gradient of a bias just before it is zero."""
+    convolution = before.calls[0]
+    if (
+        isinstance(before, TapedStep)
+        and _is_plain_convolution(convolution)
+        and convolution.tops == norm.bottoms
+        and len(before.wants_grad) == 3
+        and not before.losses
+    ):
+        before.wants_grad[2] = False
 
 
 def _starts_norm_chain(call: Call) -> bool:

@@ -1,7 +1,8 @@
 """A step reads bottoms, writes tops, and keeps its own autograd tape."""
 
+import itertools
 from collections.abc import Callable, Sequence
-from functools import reduce
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -64,9 +65,20 @@ class PassThroughStep(Step):
             top.tensor = tensor
 
     def backward(self, keep: bool) -> None:
-        if self.bottom_grads[0]:
-            grads = [grad for grad in self.top_gradients() if grad is not None]
-            self.bottoms[0].grad = reduce(torch.add, grads) if grads else None
+        if not self.bottom_grads[0]:
+            return
+        total, is_scratch = None, False
+        for top, grad in zip(self.tops, self.top_gradients(), strict=True):
+            if grad is None:
+                continue
+            if total is None:
+                total, is_scratch = grad, top.gradients.is_scratch
+            elif is_scratch or top.gradients.is_scratch:
+                total, is_scratch = total.add_(grad) if is_scratch else grad.add_(total), True
+            else:
+                total, is_scratch = total + grad, not keep
+        self.bottoms[0].grad = total
+        self.bottoms[0].gradients.is_scratch = is_scratch and not keep
 
 
 class PythonStep(Step):
@@ -109,22 +121,15 @@ class TapedStep(Step):
         self.statistics = [
             blob for call in calls if not call.layer.learns for blob in call.layer.blobs
         ]
-        self.tape: tuple[list[Tensor], tuple[Tensor, ...]] | None = None
+        # The inputs of the last recorded pass, and whatever `record` kept for `differentiate`.
+        self.tape: tuple[list[Tensor], Any] | None = None
 
     def forward(self, record: bool) -> None:
         self.tape = None
         self.calls[0].check_shapes()
         inputs = [blob.tensor for blob in self.sources]
         if record and self.needs_backward:
-            # `.data` has its own version counter, so a solver's update leaves the tape usable.
-            inputs = [
-                tensor.data.requires_grad_() if wanted else tensor
-                for tensor, wanted in zip(inputs, self.wants_grad, strict=True)
-            ]
-            with torch.enable_grad():
-                outputs = as_tuple(self.function(*inputs))
-            self.tape = inputs, outputs
-            outputs = tuple(output.detach() for output in outputs)
+            outputs = self.record(inputs)
         else:
             outputs = as_tuple(self.function(*inputs))
         for top, output in zip(self.tops, outputs, strict=True):
@@ -135,29 +140,47 @@ class TapedStep(Step):
             if blob.values.tensor is None:  # a view is out, which must see the update
                 blob.tensor = inputs[self.sources.index(blob)]
 
-    def backward(self, keep: bool) -> None:
-        if self.tape is None:
-            return
-        inputs, outputs = self.tape
-        if not keep:
-            self.tape = None
+    def record(self, inputs: list[Tensor]) -> Sequence[Tensor]:
+        # `.data` has its own version counter, so a solver's update leaves the tape usable.
+        inputs = [
+            tensor.data.requires_grad_() if wanted else tensor
+            for tensor, wanted in zip(inputs, self.wants_grad, strict=True)
+        ]
+        with torch.enable_grad():
+            outputs = as_tuple(self.function(*inputs))
+        self.tape = inputs, outputs
+        return [output.detach() for output in outputs]
+
+    def differentiate(self, inputs: list[Tensor], outputs: Any, keep: bool) -> Sequence[Tensor | None]:
+        """A gradient for each input; those that are not wanted are ignored."""
         seeds = [
             (output, grad if grad.dtype == output.dtype else grad.to(output.dtype))
             for output, grad in zip(outputs, self.top_gradients(), strict=True)
             if grad is not None and output.requires_grad
         ]
-        wanted = [at for at, wants in enumerate(self.wants_grad) if wants]
-        grads: Sequence[Tensor | None] = [None] * len(wanted)
-        if seeds and wanted:
-            grads = torch.autograd.grad(
-                [output for output, _ in seeds],
-                [inputs[at] for at in wanted],
-                [grad for _, grad in seeds],
-                retain_graph=keep,
-                allow_unused=True,
+        if not seeds:
+            return [None] * len(inputs)
+        leaves = tuple(itertools.compress(inputs, self.wants_grad))
+        # What torch.autograd.grad calls, after checks that cost an import of sympy and more time
+        # than a small layer takes.
+        grads = iter(
+            torch.autograd.Variable._execution_engine.run_backward(
+                *zip(*seeds, strict=True), keep, False, leaves, True, accumulate_grad=False
             )
-        for at, grad in zip(wanted, grads, strict=True):
-            blob = self.sources[at]
+        )
+        return [next(grads) if wanted else None for wanted in self.wants_grad]
+
+    def backward(self, keep: bool) -> None:
+        if self.tape is None:
+            return
+        tape = self.tape
+        if not keep:
+            self.tape = None
+        grads = self.differentiate(*tape, keep)
+        for at, blob in enumerate(self.sources):
+            if not self.wants_grad[at]:
+                continue
+            grad = grads[at]
             if at < len(self.bottoms):
                 blob.grad = grad
             elif grad is not None:

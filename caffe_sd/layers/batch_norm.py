@@ -8,7 +8,6 @@ from torch import Tensor
 from caffe_sd.errors import require
 from caffe_sd.layers.base import Layer, require_rank
 from caffe_sd.layers.registry import register
-from caffe_sd.layers.wide_norm import WideBatchNorm, is_worth_widening
 from caffe_sd.proto.binary import Shape, describe
 
 
@@ -71,20 +70,18 @@ class BatchNorm(Layer):
             y = torch.batch_norm(x, weight, bias, mean, variance, False, 0, self.eps, True)
             return _finish(y, addend, rectify)
 
-        count = x.numel() // self.channels
-        if weight is not None and bias is not None and is_worth_widening(x):
-            y, mean, variance = WideBatchNorm.apply(x, weight, bias, addend, self.eps, rectify)
-            unbiasing = count / (count - 1)
-        else:
-            # With momentum 1 these receive the batch's mean and unbiased variance.
-            mean, variance = torch.zeros_like(mean_sum), torch.zeros_like(mean_sum)
-            y = torch.batch_norm(x, weight, bias, mean, variance, True, 1, self.eps, True)
-            y = _finish(y, addend, rectify)
-            variance, unbiasing = variance if count > 1 else torch.zeros_like(mean), 1
-        mean_sum.mul_(self.decay).add_(mean)
-        variance_sum.mul_(self.decay).add_(variance, alpha=unbiasing)
-        total.mul_(self.decay).add_(1)
-        return y
+        # With momentum 1 these receive the batch's mean and unbiased variance.
+        mean, variance = torch.zeros_like(mean_sum), torch.zeros_like(mean_sum)
+        y = torch.batch_norm(x, weight, bias, mean, variance, True, 1, self.eps, True)
+        is_single = x.numel() == self.channels
+        self.accumulate(mean_sum, variance_sum, total, mean, 0 if is_single else variance)
+        return _finish(y, addend, rectify)
+
+    def accumulate(self, mean_sum: Any, variance_sum: Any, total: Any, mean: Any, variance: Any) -> None:
+        """Adds a batch's statistics to the blobs, given as tensors or as NumPy views."""
+        for running, batch in (mean_sum, mean), (variance_sum, variance), (total, 1):
+            running *= self.decay
+            running += batch
 
 
 def _finish(y: Tensor, addend: Tensor | None, rectify: bool) -> Tensor:

@@ -20,6 +20,8 @@ from caffe_sd.layers.registry import register
 from caffe_sd.proto import caffe_pb2 as pb
 from caffe_sd.proto.binary import Shape, describe
 
+_convolution_backward = torch.ops.aten.convolution_backward.default
+
 
 @dataclass(frozen=True)
 class Geometry:
@@ -152,6 +154,10 @@ class Convolution(_Sliding):
             (self.inputs, self.outputs) if self.transposed else (self.outputs, self.inputs)
         )
         self.add_blob((first, second // self.groups, *self.geometry.kernel), settings.weight_filler)
+        rank = len(self.geometry.kernel)
+        self._settings = (self.geometry.stride, self.geometry.pad, self.geometry.dilation, self.transposed, (0,) * rank, self.groups)
+        #: True if `convolve` and `gradients` are the whole layer.
+        self.is_plain = self.pairs == 1 and self.axis == 1 and 1 <= rank <= 3
         self.blobs[0].values.layout = torch.channels_last
         if settings.bias_term:
             self.add_blob((self.outputs,), settings.bias_filler)
@@ -178,20 +184,15 @@ class Convolution(_Sliding):
         geometry = self.geometry
         rank = len(geometry.kernel)
         if 1 <= rank <= 3:
-            return torch.convolution(
-                channels_last(x),
-                weight,
-                bias,
-                geometry.stride,
-                geometry.pad,
-                geometry.dilation,
-                self.transposed,
-                (0,) * rank,
-                self.groups,
-            )
+            return torch.convolution(channels_last(x), weight, bias, *self._settings)
         general = _deconvolve_any_rank if self.transposed else _convolve_any_rank
         y = general(x, weight, geometry, self.groups)
         return y if bias is None else y + bias.view(-1, *(1,) * rank)
+
+    def gradients(self, grad: Tensor, x: Tensor, weight: Tensor, wanted: Sequence[bool]) -> Sequence[Tensor | None]:
+        """Of the bottom, the weight and the bias."""
+        mask = [*wanted, False][:3]
+        return _convolution_backward(grad, x, weight, [self.outputs], *self._settings, mask)
 
 
 @register("Deconvolution")

@@ -2,96 +2,111 @@
 
 torch's channels-last kernels take one pixel at a time, which with 16 channels is a single vector
 and several times slower than memory allows. Here several pixels count as one wide row, and the
-groups' statistics are merged afterwards.
+groups' statistics are merged afterwards, in NumPy, whose calls on short vectors cost far less.
 """
 
 import math
-from typing import Any
+from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from caffe_sd.layers.base import channels_last
+from caffe_sd.proto.binary import Array, Shape
 
 _ROW = 256
-_SMALLEST = 1 << 16
+_threshold_backward = torch.ops.aten.threshold_backward
+_batch_norm_backward = torch.ops.aten.native_batch_norm_backward.default
 
 
-def is_worth_widening(x: Tensor) -> bool:
-    return (
-        x.device.type == "cpu"
-        and x.dtype == torch.float32
-        and x.dim() == 4
-        and x.numel() >= max(_SMALLEST, _ROW * x.shape[1])
-        and not torch.compiler.is_compiling()
-    )
+def is_worth_widening(shape: Shape) -> bool:
+    return len(shape) == 4 and shape[0] * shape[2] * shape[3] >= _ROW and shape[1] > 0
 
 
 def _rows(x: Tensor, width: int) -> Tensor:
     return channels_last(x).as_strided((x.numel() // width, width), (width, 1))
 
 
-def _image(rows: Tensor, like: Tensor) -> Tensor:
-    _, channels, height, width = like.shape
-    return rows.as_strided(like.shape, (height * width * channels, 1, width * channels, channels))
+def _image(rows: Tensor, shape: Shape) -> Tensor:
+    _, channels, height, width = shape
+    return rows.as_strided(shape, (height * width * channels, 1, width * channels, channels))
 
 
-class WideBatchNorm(torch.autograd.Function):
-    """Gives y, and the batch's mean and biased variance."""
+def _widened(values: Array, groups: int) -> Tensor:
+    return torch.from_numpy(values[None].repeat(groups, 0).reshape(-1))
 
-    @staticmethod
-    def forward(
-        ctx: Any,
-        x: Tensor,
-        weight: Tensor,
-        bias: Tensor,
-        addend: Tensor | None,
-        eps: float,
-        rectify: bool,
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        channels = x.shape[1]
-        groups = math.gcd(x.numel() // channels, 1 << (_ROW // channels).bit_length() >> 1 or 1)
-        width = groups * channels
-        rows = _rows(x, width)
 
-        means, variances = torch.batch_norm_update_stats(rows, None, None, 0)
-        spread, mean = torch.var_mean(means.view(groups, channels), 0, correction=0)
-        variance = spread.add_(variances.view(groups, channels).sum(0), alpha=1 / groups)
-        inverse_std = (variance + eps).rsqrt_()
-        gain = weight * inverse_std
-        offset = torch.addcmul(bias, mean, gain, value=-1)
-        wide = torch.stack((mean, inverse_std, gain, offset)).repeat(1, groups)
+@dataclass(slots=True)
+class Normalised:
+    """The result of `normalise`, and what its backward pass needs."""
 
-        y = torch.empty_like(x, memory_format=torch.channels_last)
-        out = torch.addcmul(wide[3], rows, wide[2], out=_rows(y, width))
-        if addend is not None:
-            out.add_(_rows(addend, width))
-        if rectify:
-            out.relu_()
-        ctx.save_for_backward(rows, wide, y if rectify else None)
-        ctx.mark_non_differentiable(mean, variance)
-        ctx.set_materialize_grads(False)
-        return y, mean, variance
+    y: Tensor
+    mean: Array
+    variance: Array
+    inverse_std: Array
+    gain: Array
+    x_rows: Tensor
+    rectified_rows: Tensor | None
 
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor, *_: None) -> tuple[Tensor | None, ...]:
-        rows, wide, y = ctx.saved_tensors
-        mean, inverse_std, gain, _offset = wide
-        width, channels = rows.shape[1], grad.shape[1]
-        g = _rows(grad, width)
-        if y is not None:
-            g = torch.ops.aten.threshold_backward.default(g, _rows(y, width), 0)
-        _none, *sums = torch.ops.aten.native_batch_norm_backward.default(
-            g, rows, gain, None, None, mean, inverse_std, True, 0, [False, True, True]
+    def backward(
+        self, grad: Tensor, may_overwrite: bool, with_addend: bool
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
+        """The gradients of x, the weight, the bias and the addend. Only the last may be `grad`."""
+        shape, x = self.y.shape, self.x_rows
+        channels, groups = shape[1], x.shape[1] // shape[1]
+        g = _rows(grad, x.shape[1])
+        if self.rectified_rows is not None:
+            masked = g if may_overwrite else torch.empty_like(g)
+            g = _threshold_backward.grad_input(g, self.rectified_rows, 0, grad_input=masked)
+            may_overwrite = True
+        mean, inverse_std, gain = (
+            _widened(values, groups) for values in (self.mean, self.inverse_std, self.gain)
         )
-        totals = torch.stack(sums).view(2, -1, channels).sum(1)
-        # dx = gain * (g - mean(g) - xhat * mean(g * xhat)), as gain * g + slope * x + shift.
-        slope, shift = totals.repeat(1, width // channels).mul_(gain).mul_(-channels / grad.numel())
-        slope.mul_(inverse_std)
-        shift.addcmul_(slope, mean, value=-1)
+        _, weight_sums, bias_sums = _batch_norm_backward(
+            g, x, gain, None, None, mean, inverse_std, True, 0, [False, True, True]
+        )
+        grad_weight = np.add.reduce(weight_sums.numpy().reshape(groups, channels))
+        grad_bias = np.add.reduce(bias_sums.numpy().reshape(groups, channels))
 
-        with_addend = ctx.needs_input_grad[3]
-        is_scratch = y is not None and not with_addend
-        dx = torch.addcmul(shift, g, gain, out=g if is_scratch else None).addcmul_(rows, slope)
-        grad_addend = _image(g, grad) if with_addend else None
-        return _image(dx, grad), totals[0], totals[1], grad_addend, None, None
+        # dx = gain * (g - mean(g) - xhat * mean(g * xhat)), as gain * g + slope * x + shift.
+        share = self.gain * np.float32(-channels / x.numel())
+        slope = share * self.inverse_std * grad_weight
+        shift = share * grad_bias - slope * self.mean
+        out = g if may_overwrite and not with_addend else None
+        dx = torch.addcmul(_widened(shift, groups), g, gain, out=out)
+        dx.addcmul_(x, _widened(slope, groups))
+        return (
+            _image(dx, shape),
+            torch.from_numpy(grad_weight),
+            torch.from_numpy(grad_bias),
+            _image(g, shape) if with_addend else None,
+        )
+
+
+def normalise(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, addend: Tensor | None, eps: float, rectify: bool
+) -> Normalised:
+    """relu((x - mean) / sqrt(variance + eps) * weight + bias + addend), by the batch's statistics."""
+    channels = x.shape[1]
+    groups = math.gcd(x.numel() // channels, 1 << (_ROW // channels).bit_length() >> 1 or 1)
+    width = groups * channels
+    rows = _rows(x, width)
+
+    means, variances = (
+        part.numpy().reshape(groups, channels)
+        for part in torch.batch_norm_update_stats(rows, None, None, 0)
+    )
+    mean = np.add.reduce(means) / np.float32(groups)
+    variance = np.add.reduce(variances + np.square(means - mean)) / np.float32(groups)
+    inverse_std = 1 / np.sqrt(variance + np.float32(eps))
+    gain = inverse_std if weight is None else inverse_std * weight.numpy()
+    offset = -mean * gain if bias is None else bias.numpy() - mean * gain
+
+    out = torch.addcmul(_widened(offset, groups), rows, _widened(gain, groups))
+    if addend is not None:
+        out.add_(_rows(addend, width))
+    if rectify:
+        out.relu_()
+    y = _image(out, x.shape)
+    return Normalised(y, mean, variance, inverse_std, gain, rows, out if rectify else None)
