@@ -41,9 +41,13 @@ def resnet110() -> nn.Module:
 
 def augmented(images: Tensor) -> Tensor:
     corners = torch.randint(9, (len(images), 2)).tolist()
-    crops = [image[:, y : y + 32, x : x + 32] for image, (y, x) in zip(images, corners, strict=True)]
+    crops = [
+        image[:, y : y + 32, x : x + 32] for image, (y, x) in zip(images, corners, strict=True)
+    ]
     mirrors = (torch.rand(len(images)) < 0.5).tolist()
-    return torch.stack([c.flip(2) if mirror else c for c, mirror in zip(crops, mirrors, strict=True)])
+    return torch.stack(
+        [c.flip(2) if mirror else c for c, mirror in zip(crops, mirrors, strict=True)]
+    )
 
 
 def main(iterations: int) -> None:

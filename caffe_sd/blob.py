@@ -36,7 +36,16 @@ class Memory:
     autograd, so it is copied on its way to and from the host.
     """
 
-    __slots__ = ("_host", "_view", "device", "fill", "is_parameter", "is_scratch", "layout", "tensor")
+    __slots__ = (
+        "_host",
+        "_view",
+        "device",
+        "fill",
+        "is_parameter",
+        "is_scratch",
+        "layout",
+        "tensor",
+    )
 
     def __init__(self, device: torch.device, is_parameter: bool = False) -> None:
         self.device = device

@@ -20,6 +20,7 @@ COMMANDS = {
     "test": ("test", "score a net"),
     "time": ("time", "time a net's forward and backward passes"),
     "device_query": ("device_query", "show the GPUs, or the CPU if there is none"),
+    "python": ("python", "run a pycaffe script, with `import caffe` resolving to caffe_sd"),
     "make_net": ("make_net", "generate a residual net and its solver"),
     "prepare_data": ("prepare_data", "turn CIFAR or Fashion-MNIST into databases"),
     "demo": ("demo", "train a small net with stochastic depth on bundled data"),
@@ -62,6 +63,9 @@ def _dispatch(words: list[str], program: str) -> None:
     words.remove(name)
     module, summary = COMMANDS[name]
     command = importlib.import_module(f"caffe_sd.cli.{module}")
+    if name == "python":
+        command.run_words(words)
+        return
     parser = Parser(f"{program} {name}", summary.capitalize() + ".")
     command.add_arguments(parser, name)
     parser.add_logging()

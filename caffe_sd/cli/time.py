@@ -32,6 +32,10 @@ def run(args: Namespace) -> None:
     def iterate() -> float:
         net.clear_param_diffs()
         loss = timer.forward(net.run_forward)
+        for name in net.outputs:
+            blob = net.blobs[name]
+            if blob.grad is None:  # a gradient of zeros would be skipped, not timed
+                blob.grad = blob.tensor.new_ones(blob.shape)
         timer.backward(net.run_backward)
         return loss
 

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, ClassVar
 
 import lmdb
 import plyvel
@@ -37,63 +38,79 @@ def _database_errors(action: str, path: StrPath) -> Iterator[None]:
         raise CaffeError(f"cannot {action} {path}: {reason}") from error
 
 
-class Database:
-    """A database open for reading.
+class _LevelDB:
+    """Opening a LevelDB locks it and writes to it, so this opens a private folder instead, with
+    links to the tables and copies of the small files."""
 
-    Opening a LevelDB locks it and writes to it, so each reader opens a private folder of links
-    to the tables and copies of the small files. Any number of runs can share one database.
-    """
-
-    def __init__(self, path: StrPath, backend: str) -> None:
-        self.path = Path(path)
-        self.backend = check_backend(backend)
-        self._check_kind()
-        with _database_errors("open the database", path):
-            shadow = tempfile.mkdtemp(prefix="caffe-sd-")
-            self._open: list[plyvel.DB | lmdb.Environment] = []
-            self.close = weakref.finalize(self, _close, self._open, shadow)
-            opener = self._open_lmdb if self.backend == "lmdb" else self._open_leveldb
-            opener(Path(shadow))
-
-    def _check_kind(self) -> None:
-        require(self.path.exists(), f"{self.path} does not exist")
-        found = [kind for kind, name in _MARKER_FILES.items() if (self.path / name).exists()]
-        if self.backend not in found:
-            hint = f"; it is an {found[0].upper()}, so set that backend" if found else ""
-            raise CaffeError(f"{self.path} holds no {self.backend.upper()} database{hint}")
-
-    def _open_leveldb(self, shadow: Path) -> None:
-        for file in self.path.resolve().iterdir():
+    def __init__(self, path: Path) -> None:
+        shadow = Path(tempfile.mkdtemp(prefix="caffe-sd-"))
+        # The database, then its iterators: plyvel crashes if they are collected in the wrong order.
+        self._handles: list[Any] = []
+        weakref.finalize(self, _close, self._handles, shadow)
+        for file in path.resolve().iterdir():
             if file.suffix in (".ldb", ".sst"):
                 (shadow / file.name).symlink_to(file)
             elif file.suffix == ".log" or file.name.startswith(("CURRENT", "MANIFEST-")):
                 shutil.copyfile(file, shadow / file.name)
         # Open tables are mapped into memory, and a scan needs few at a time.
-        self._open.append(plyvel.DB(str(shadow), paranoid_checks=True, max_open_files=16))
+        self._handles.append(plyvel.DB(str(shadow), paranoid_checks=True, max_open_files=16))
 
-    def _open_lmdb(self, shadow: Path) -> None:
-        # py-lmdb refuses to open one path twice in a process.
-        file = self.path.resolve() / "data.mdb"
-        (shadow / "data.mdb").symlink_to(file)
-        environment = lmdb.open(str(shadow), readonly=True, lock=False)
-        self._open.append(environment)
+    def __iter__(self) -> Iterator[Record]:
+        iterator = self._handles[0].iterator(fill_cache=False, verify_checksums=True)
+        self._handles.append(iterator)
+        try:
+            yield from iterator
+        finally:
+            self._handles.remove(iterator)
+
+
+def _close(handles: list[Any], shadow: Path) -> None:
+    for handle in reversed(handles):
+        handle.close()
+    shutil.rmtree(shadow, ignore_errors=True)
+
+
+class _LMDB:
+    # py-lmdb refuses to open one file twice in a process, so its readers share one of these.
+    _open: ClassVar[weakref.WeakValueDictionary[tuple[int, int], "_LMDB"]] = (
+        weakref.WeakValueDictionary()
+    )
+
+    @classmethod
+    def shared(cls, path: Path) -> "_LMDB":
+        status = (path / "data.mdb").stat()
+        key = (status.st_dev, status.st_ino)
+        return cls._open.get(key) or cls._open.setdefault(key, cls(path, status.st_size))
+
+    def __init__(self, path: Path, size: int) -> None:
+        self._environment = lmdb.open(str(path), readonly=True, lock=False)
         # Reading a mapped page past the end of the file would kill the process.
-        pages, page_size = environment.info()["last_pgno"] + 1, environment.stat()["psize"]
-        require(file.stat().st_size >= pages * page_size, f"{file} is truncated")
+        pages = self._environment.info()["last_pgno"] + 1
+        require(size >= pages * self._environment.stat()["psize"], f"{path}/data.mdb is truncated")
+
+    def __iter__(self) -> Iterator[Record]:
+        with self._environment.begin() as transaction:
+            yield from transaction.cursor()
+
+
+class Database:
+    """A database open for reading. It is left untouched, so any number of runs can share it."""
+
+    def __init__(self, path: StrPath, backend: str) -> None:
+        self.path = Path(path)
+        backend = check_backend(backend)
+        with _database_errors("open the database", path):
+            require(self.path.exists(), f"{path} does not exist")
+            found = [kind for kind, name in _MARKER_FILES.items() if (self.path / name).exists()]
+            if backend not in found:
+                hint = f"; its backend is {found[0].upper()}" if found else ""
+                raise CaffeError(f"{path} holds no {backend.upper()} database{hint}")
+            self._store = _LMDB.shared(self.path) if backend == "lmdb" else _LevelDB(self.path)
 
     def __iter__(self) -> Iterator[Record]:
         """Every key and value, in key order."""
         with _database_errors("read the database", self.path):
-            if self.backend == "lmdb":
-                yield from self._open[0].begin().cursor()
-            else:
-                yield from self._open[0].iterator(fill_cache=False, verify_checksums=True)
-
-
-def _close(handles: list[plyvel.DB | lmdb.Environment], shadow: str) -> None:
-    for handle in handles:
-        handle.close()
-    shutil.rmtree(shadow, ignore_errors=True)
+            yield from self._store
 
 
 def refuse_existing(path: StrPath) -> None:

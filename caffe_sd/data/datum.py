@@ -79,7 +79,9 @@ def decode_datum(record: bytes, color: bool | None = None) -> Sample:
     shape = (fields.get(_CHANNELS, 0), fields.get(_HEIGHT, 0), fields.get(_WIDTH, 0))
     values = values if len(values) else fields[_FLOAT_DATA]
     if not 0 < len(values) == math.prod(shape):
-        raise CaffeError(f"it is corrupt: a Datum of shape {describe(shape)} holds {len(values)} values")
+        raise CaffeError(
+            f"it is corrupt: a Datum of shape {describe(shape)} holds {len(values)} values"
+        )
     return values.reshape(shape), label
 
 

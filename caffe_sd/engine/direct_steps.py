@@ -44,7 +44,11 @@ class WideNormStep(TapedStep):
     """A BatchNorm chain that uses the batch's statistics, in float32 on the CPU."""
 
     def __init__(
-        self, calls: list[Call], function: Function, joined: Sequence[tuple[Blob, bool]], rectify: bool
+        self,
+        calls: list[Call],
+        function: Function,
+        joined: Sequence[tuple[Blob, bool]],
+        rectify: bool,
     ) -> None:
         assert isinstance(calls[0].layer, BatchNorm)
         super().__init__(calls, function, joined)
@@ -62,11 +66,15 @@ class WideNormStep(TapedStep):
             result = normalise(x, weight, bias, addend, self.layer.eps, self.rectify)
             count = x.numel() // x.shape[1]
             variance = result.variance * np.float32(count / (count - 1))
-            self.layer.accumulate(mean_sum.numpy(), variance_sum.numpy(), total.numpy(), result.mean, variance)
+            self.layer.accumulate(
+                mean_sum.numpy(), variance_sum.numpy(), total.numpy(), result.mean, variance
+            )
         self.tape = inputs, result
         return (result.y,)
 
-    def differentiate(self, inputs: list[Tensor], saved: object, keep: bool) -> Sequence[Tensor | None]:
+    def differentiate(
+        self, inputs: list[Tensor], saved: object, keep: bool
+    ) -> Sequence[Tensor | None]:
         if not isinstance(saved, Normalised):
             return super().differentiate(inputs, saved, keep)
         grad = self.top_gradients()[0]

@@ -151,7 +151,9 @@ class TapedStep(Step):
         self.tape = inputs, outputs
         return [output.detach() for output in outputs]
 
-    def differentiate(self, inputs: list[Tensor], outputs: Any, keep: bool) -> Sequence[Tensor | None]:
+    def differentiate(
+        self, inputs: list[Tensor], outputs: Any, keep: bool
+    ) -> Sequence[Tensor | None]:
         """A gradient for each input; those that are not wanted are ignored."""
         seeds = [
             (output, grad if grad.dtype == output.dtype else grad.to(output.dtype))

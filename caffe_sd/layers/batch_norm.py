@@ -77,7 +77,9 @@ class BatchNorm(Layer):
         self.accumulate(mean_sum, variance_sum, total, mean, 0 if is_single else variance)
         return _finish(y, addend, rectify)
 
-    def accumulate(self, mean_sum: Any, variance_sum: Any, total: Any, mean: Any, variance: Any) -> None:
+    def accumulate(
+        self, mean_sum: Any, variance_sum: Any, total: Any, mean: Any, variance: Any
+    ) -> None:
         """Adds a batch's statistics to the blobs, given as tensors or as NumPy views."""
         for running, batch in (mean_sum, mean), (variance_sum, variance), (total, 1):
             running *= self.decay

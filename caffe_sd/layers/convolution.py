@@ -155,7 +155,14 @@ class Convolution(_Sliding):
         )
         self.add_blob((first, second // self.groups, *self.geometry.kernel), settings.weight_filler)
         rank = len(self.geometry.kernel)
-        self._settings = (self.geometry.stride, self.geometry.pad, self.geometry.dilation, self.transposed, (0,) * rank, self.groups)
+        self._settings = (
+            self.geometry.stride,
+            self.geometry.pad,
+            self.geometry.dilation,
+            self.transposed,
+            (0,) * rank,
+            self.groups,
+        )
         #: True if `convolve` and `gradients` are the whole layer.
         self.is_plain = self.pairs == 1 and self.axis == 1 and 1 <= rank <= 3
         self.blobs[0].values.layout = torch.channels_last
@@ -189,7 +196,9 @@ class Convolution(_Sliding):
         y = general(x, weight, geometry, self.groups)
         return y if bias is None else y + bias.view(-1, *(1,) * rank)
 
-    def gradients(self, grad: Tensor, x: Tensor, weight: Tensor, wanted: Sequence[bool]) -> Sequence[Tensor | None]:
+    def gradients(
+        self, grad: Tensor, x: Tensor, weight: Tensor, wanted: Sequence[bool]
+    ) -> Sequence[Tensor | None]:
         """Of the bottom, the weight and the bias."""
         mask = [*wanted, False][:3]
         return _convolution_backward(grad, x, weight, [self.outputs], *self._settings, mask)

@@ -85,7 +85,12 @@ class Normalised:
 
 
 def normalise(
-    x: Tensor, weight: Tensor | None, bias: Tensor | None, addend: Tensor | None, eps: float, rectify: bool
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    addend: Tensor | None,
+    eps: float,
+    rectify: bool,
 ) -> Normalised:
     """relu((x - mean) / sqrt(variance + eps) * weight + bias + addend), by the batch's statistics."""
     channels = x.shape[1]

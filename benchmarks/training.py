@@ -1,0 +1,156 @@
+"""ResNet-110 at batch 128, data loading included: ours, stock PyTorch and real Caffe."""
+
+import shutil
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+from statistics import mean, median
+
+import torch
+
+import caffe_sd
+from benchmarks.measure import OURS, ROOT, Run, print_table, real_caffe, run
+from caffe_sd.engine.timing import PassTimer
+from caffe_sd.proto.text import override, read_solver, write_text
+from caffe_sd.recipes.prepare import write_padded
+from caffe_sd.stochdepth.survival import draw_dropped
+from conformance.data_cases import pixels
+
+_WARM_UP = 2
+# Larger than any run reads, so that every batch is decoded, not served from the cache.
+_RECORDS = 128 * 48
+
+
+def prepare(folder: Path) -> None:
+    shutil.copytree(ROOT / "examples/stochastic_depth", folder / "examples/stochastic_depth")
+    images = pixels(_RECORDS, (3, 32, 32))
+    splits = {
+        "train": (images, images[:, 0, 0, 0] % 10),
+        "test": (images[:128], images[:128, 0, 0, 0] % 10),
+    }
+    (folder / "examples/cifar10").mkdir()
+    paths = {
+        split: folder / f"examples/cifar10/cifar10_{split}_leveldb_padding2" for split in splits
+    }
+    write_padded(splits, paths, "leveldb")
+
+
+def _solver(folder: Path, iterations: int, seed: int = 0) -> Path:
+    settings = read_solver(folder / "examples/stochastic_depth/solver54.prototxt")
+    # Real Caffe's test net would double its memory, so nobody has one.
+    changes = "test_net= test_iter= test_interval= display=1 base_lr=0.01 solver_mode=CPU snapshot_after_train=false"
+    for assignment in (*changes.split(), f"max_iter={iterations}", f"random_seed={seed}"):
+        override(settings, assignment)
+    write_text(folder / "solver.prototxt", settings)
+    return folder / "solver.prototxt"
+
+
+def _seconds_an_iteration(result: Run, warm_up: int) -> float:
+    times = result.times(r"Iteration \d+, lr")[warm_up:]
+    return (times[-1] - times[0]) / (len(times) - 1)
+
+
+def _side_by_side(folder: Path, rounds: int) -> None:
+    contestants = {
+        "real Caffe": ([*real_caffe(), "train"], 3),
+        "stock PyTorch": (None, 12),
+        "`train`": ([*OURS, "train"], 14),
+        "`train_stochdep`": ([*OURS, "train_stochdep"], 30),
+        "`train_stochdep --precision bf16`": ([*OURS, "train_stochdep", "--precision=bf16"], 20),
+    }
+    seconds, peaks = defaultdict(list), defaultdict(list)
+    for turn in range(rounds):
+        for name, (command, iterations) in contestants.items():
+            stock = [sys.executable, ROOT / "benchmarks/stock_resnet.py", iterations]
+            result = run(
+                [*command, f"--solver={_solver(folder, iterations, turn)}"] if command else stock,
+                folder,
+            )
+            seconds[name].append(_seconds_an_iteration(result, min(_WARM_UP, iterations - 3)))
+            cached = iterations * 128 * 3 * 40 * 40 * 4 / 2**20 if name.startswith("`") else 0
+            peaks[name].append(result.peak_mb - cached)
+    each = {name: median(values) for name, values in seconds.items()}
+    peak = {name: median(values) for name, values in peaks.items()}
+    print_table(
+        "ResNet-110, batch 128",
+        ["", "s an iteration", "x PyTorch", "x Caffe", "peak MB, cached data aside", "of Caffe's"],
+        [
+            [
+                name,
+                s,
+                each["stock PyTorch"] / s,
+                each["real Caffe"] / s,
+                peak[name],
+                peak[name] / peak["real Caffe"],
+            ]
+            for name, s in each.items()
+        ],
+    )
+
+
+def saving(solver_path: Path, iterations: int) -> list[float]:
+    """The shares of an iteration that the dropped blocks take, and that dropping them saves.
+
+    One solver runs each draw twice in a row, with every block and without the dropped ones.
+    """
+    solver = caffe_sd.Solver(solver_path, stochastic_depth=True, data_root=solver_path.parent)
+    solver.keeps_blobs, net = False, solver.net
+    timer = PassTimer(net.executor, torch.device("cpu"))
+    choose = net.choose_layers_stochdep
+
+    def timed(dropped: list[int]) -> float:
+        net.choose_layers_stochdep = lambda: choose(dropped)  # type: ignore[method-assign, misc]
+        timer.reset()
+        start = time.perf_counter()
+        solver.step(1)
+        return (time.perf_counter() - start) * 1000
+
+    timed([]), timed([])
+    whole, saved, theirs = [], [], []
+    for iteration in range(iterations):
+        dropped = draw_dropped(net.survival_rates, 0, iteration)
+        whole.append(timed([]))
+        layers = [index for block in dropped for index in net.blocks[block].layers]
+        theirs.append(sum(times[index] for times in timer.by_layer.values() for index in layers))
+        saved.append(whole[-1] - timed(dropped))
+    return [
+        100 * mean(theirs) / mean(whole),
+        100 * mean(saved) / mean(whole),
+        100 * sum(saved) / sum(theirs),
+    ]
+
+
+SAVING_HEADER = [
+    "",
+    "dropped branches, % of an iteration",
+    "saved, %",
+    "saved, % of the branches' time",
+]
+
+
+def _start_up(folder: Path) -> None:
+    solver = "--solver=examples/stochastic_depth/solver54.prototxt"
+    flags = [
+        "--set=max_iter=1",
+        "--set=test_initialization=false",
+        "--set=snapshot_after_train=false",
+    ]
+    rows = []
+    for name in ("train", "train_stochdep"):
+        result = run([*OURS, name, solver, *flags], folder)
+        rows.append([f"`{name}`", result.times("Solving")[0], result.times("Iteration 0, lr")[0]])
+    print_table(
+        "Start-up, seconds from the command", ["", "to the first iteration", "to its end"], rows
+    )
+
+
+def main(folder: Path, rounds: int) -> None:
+    prepare(folder)
+    _side_by_side(folder, rounds)
+    _start_up(folder)
+    print_table(
+        "What stochastic depth saves",
+        SAVING_HEADER,
+        [["ResNet-110", *saving(_solver(folder, 999), 12 * rounds)]],
+    )
