@@ -22,7 +22,7 @@ build/tools/%: tools/%.py Makefile | $(INSTALLED)
 	@chmod +x $@
 
 proto: $(INSTALLED)
-	$(BIN)/python -m grpc_tools.protoc -Iproto --descriptor_set_out=$(SCHEMA) caffe.proto views.proto
+	$(BIN)/python -m grpc_tools.protoc -Iproto --descriptor_set_out=$(SCHEMA) caffe.proto
 	$(BIN)/python -m grpc_tools.protoc -Iproto --pyi_out=caffe_sd/proto caffe.proto
 
 test: all

@@ -1,5 +1,6 @@
 """Reading users' files with clear errors, and writing files whole or not at all."""
 
+import mmap
 import os
 import shutil
 import uuid
@@ -34,11 +35,21 @@ def read_bytes(path: StrPath) -> bytes:
     with os_errors("read", path):
         _check_size(path, MAX_BINARY_BYTES)
         content = Path(path).read_bytes()
-    refuse_lfs_pointer(path, content)
+    _refuse_lfs_pointer(path, content)
     return content
 
 
-def refuse_lfs_pointer(path: StrPath, content: bytes) -> None:
+def map_bytes(path: StrPath) -> memoryview:
+    """Like `read_bytes` without the copy, for large files that are used at once."""
+    with os_errors("read", path):
+        _check_size(path, MAX_BINARY_BYTES)
+        with open(path, "rb") as file:
+            start = file.read(64)
+            _refuse_lfs_pointer(path, start)
+            return memoryview(start and mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+
+def _refuse_lfs_pointer(path: StrPath, content: bytes) -> None:
     require(
         not content.startswith(b"version https://git-lfs"),
         f"{path} is only a Git LFS pointer; fetch the real file with `git lfs pull`",

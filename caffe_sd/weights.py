@@ -9,21 +9,19 @@ import numpy as np
 
 from caffe_sd.data.hdf5 import is_hdf5, open_hdf5, read_floats
 from caffe_sd.errors import located, require
-from caffe_sd.files import MAX_BINARY_BYTES, StrPath, write_bytes, written_aside
+from caffe_sd.files import MAX_BINARY_BYTES, StrPath, map_bytes, write_bytes, written_aside
 from caffe_sd.proto import caffe_pb2 as pb
-from caffe_sd.proto.binary import Array, StoredBlob, decode_blob, encode_blob, read_message
-from caffe_sd.proto.schema import message_class
+from caffe_sd.proto.binary import Array, StoredBlob, decode_blob, encode_blob, parse_bytes
+from caffe_sd.proto import wire
 from caffe_sd.stochdepth.folding import RECORD_VERSION, Scaled
 
-_Weights = message_class("caffe.views.Weights")
 _RECORD = "survival_record"
 
 
 @dataclass
 class StoredLayer:
     name: str
-    # Raw BlobProtos or arrays, decoded one at a time to keep memory low. HDF5 has None for a
-    # shared blob, which it stores under its owner.
+    # Serialised BlobProtos, or arrays. HDF5 has None for a shared blob, which it stores under its owner.
     blobs: Sequence[Any]
 
     def blob(self, index: int) -> StoredBlob | None:
@@ -45,18 +43,28 @@ def read_weights(path: StrPath) -> StoredNet:
     if is_hdf5(path):
         layers, record = _read_hdf5(path)
     else:
-        net = read_message(path, _Weights(), ".caffemodel")
-        old = [layer.layer if layer.HasField("layer") else layer for layer in net.layers]
-        layers = [
-            StoredLayer(layer.name.decode(errors="replace"), layer.blobs)
-            for layer in (*net.layer, *old)
-        ]
-        record = pb.SurvivalRecord.FromString(net.survival_record.SerializeToString())
+        content = map_bytes(path)
+        with located(path):
+            layers, record = _read_binary(content)
     require(
         record.version <= RECORD_VERSION,
         f"{path} has format version {record.version}, from a newer caffe-sd; upgrade to read it",
     )
     return StoredNet([layer for layer in layers if layer.blobs], record.scaled, is_hdf5(path))
+
+
+def _read_binary(content: memoryview) -> tuple[list[StoredLayer], pb.SurvivalRecord]:
+    def named(fields: wire.Fields, kind: Any) -> StoredLayer:
+        name = bytes(wire.last(fields, kind.NAME_FIELD_NUMBER, b"")).decode(errors="replace")
+        return StoredLayer(name, fields[kind.BLOBS_FIELD_NUMBER])
+
+    net = wire.split(content)
+    layers = [named(wire.split(layer), pb.LayerParameter) for layer in net[pb.NetParameter.LAYER_FIELD_NUMBER]]
+    for v1 in map(wire.split, net[pb.NetParameter.LAYERS_FIELD_NUMBER]):
+        v0 = v1[pb.V1LayerParameter.LAYER_FIELD_NUMBER]
+        layers.append(named(wire.split(v0[-1]), pb.V0LayerParameter) if v0 else named(v1, pb.V1LayerParameter))
+    record = wire.last(net, pb.NetParameter.SURVIVAL_RECORD_FIELD_NUMBER, b"")
+    return layers, parse_bytes(record, pb.SurvivalRecord())
 
 
 def _read_hdf5(path: StrPath) -> tuple[list[StoredLayer], pb.SurvivalRecord]:

@@ -1,14 +1,14 @@
 """RNN, LSTM and LSTMUnit."""
 
 import math
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
 from caffe_sd.errors import require
 from caffe_sd.layers.base import Layer, require_rank
-from caffe_sd.layers.matmul import linear
+from caffe_sd.layers.matmul import linear, weight_gradient
 from caffe_sd.layers.registry import register
 from caffe_sd.proto.binary import Shape, describe
 
@@ -39,6 +39,23 @@ class LSTMUnit(Layer):
 
     def forward(self, cell: Tensor, gates: Tensor, cont: Tensor) -> tuple[Tensor, Tensor]:
         return lstm_unit(cell, gates, cont[..., None])
+
+
+class _SharedWeightGradient(torch.autograd.Function):
+    """Passes the gate inputs through, and gives the recurrent weight its gradient in one product.
+
+    The gates are the inputs plus the recurrent term, so both have the same gradient. Autograd
+    would make and add up a weight-sized gradient for every step.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, previous: list[Tensor]) -> Tensor:
+        ctx.previous = previous  # filled as the steps run
+        return inputs.view_as(inputs)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return grad, weight_gradient(grad, torch.stack(ctx.previous).to(grad.dtype)), None
 
 
 class _Recurrent(Layer):
@@ -96,10 +113,16 @@ class _Recurrent(Layer):
             inputs = inputs + linear(static.reshape(static.shape[0], -1), remaining.pop(0))
         recurrent_weight = remaining.pop(0)
 
+        previous: list[Tensor] = []
+        if recurrent_weight.requires_grad and not torch.compiler.is_compiling():
+            inputs = _SharedWeightGradient.apply(inputs, recurrent_weight, previous)
+            recurrent_weight = recurrent_weight.detach()
+
         hidden = []
         for step_input, step_cont in zip(inputs.unbind(), cont[..., None].unbind(), strict=True):
-            gates = step_input + linear(state[0] * step_cont, recurrent_weight)
-            state = self.advance(gates, state, step_cont)
+            continued = state[0] * step_cont
+            previous.append(continued.detach())
+            state = self.advance(step_input + linear(continued, recurrent_weight), state, step_cont)
             hidden.append(state[0])
         final = [part.detach() for part in state]
         if not self.exposed:

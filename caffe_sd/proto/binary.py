@@ -8,25 +8,31 @@ import numpy as np
 from google.protobuf.message import DecodeError, Message
 from numpy.typing import NDArray
 
-from caffe_sd.errors import CaffeError, located, require
+from caffe_sd.errors import located, require
 from caffe_sd.files import StrPath, read_bytes, write_bytes
 from caffe_sd.proto import caffe_pb2 as pb
-from caffe_sd.proto.schema import message_class
+from caffe_sd.proto import wire
 
 M = TypeVar("M", bound=Message)
 Shape = tuple[int, ...]
 Array = NDArray[np.float32]
 
-_RawBlob = message_class("caffe.views.RawBlob")
+_DATA, _DIFF, _SHAPE, _DOUBLE_DATA = 5, 6, 7, 8
 _LEGACY_AXES = ("num", "channels", "height", "width")
 
 
-def read_message(path: StrPath, message: M, kind: str) -> M:
+def parse_bytes(content: bytes | memoryview, message: M) -> M:
     try:
-        message.ParseFromString(read_bytes(path))
+        message.ParseFromString(bytes(content))
     except DecodeError:
-        raise CaffeError(f"{path} is truncated or corrupt, or is not a {kind}") from None
+        raise wire.Corrupt from None
     return message
+
+
+def read_message(path: StrPath, message: M) -> M:
+    content = read_bytes(path)
+    with located(path):
+        return parse_bytes(content, message)
 
 
 @dataclass
@@ -51,40 +57,37 @@ def describe(shape: Shape) -> str:
     return " x ".join(map(str, shape)) or "a scalar"
 
 
-def decode_blob(blob: Any) -> StoredBlob:
-    """Reads a BlobProto or its raw view. The array may be read-only."""
-    if not isinstance(blob, _RawBlob):
-        blob = _RawBlob.FromString(blob.SerializeToString())
-    legacy = any(blob.HasField(axis) for axis in _LEGACY_AXES)
-    shape = tuple(getattr(blob, axis) for axis in _LEGACY_AXES) if legacy else tuple(blob.shape.dim)
+def decode_blob(blob: pb.BlobProto | memoryview | bytes) -> StoredBlob:
+    """Reads a BlobProto, or its bytes. The array may be a read-only view of them."""
+    fields = wire.split(blob.SerializeToString() if isinstance(blob, pb.BlobProto) else blob)
+    legacy = any(number in fields for number in range(1, 5))
+    if legacy:
+        shape = tuple(wire.last(fields, number, 0) for number in range(1, 5))
+    else:
+        shape = tuple(parse_bytes(wire.last(fields, _SHAPE, b""), pb.BlobShape()).dim)
     require(len(shape) <= 32 and min(shape, default=0) >= 0, f"a stored blob has shape {shape}")
-    dtype = np.dtype("<f8" if blob.double_data else "<f4")
-    content = b"".join(blob.double_data or blob.data)
-    count = math.prod(shape)
+    values = wire.floats(fields[_DOUBLE_DATA], "<f8") if fields[_DOUBLE_DATA] else wire.floats(fields[_DATA])
     require(
-        len(content) == count * dtype.itemsize,
-        f"a stored blob of shape {describe(shape)} holds {len(content) // dtype.itemsize} float "
-        f"values, not {count}"
-        + ("" if content else "; half-precision and compressed weights are not supported"),
+        len(values) == math.prod(shape) and max(shape, default=0) < 2**31,
+        f"a stored blob of shape {describe(shape)} holds {len(values)} float values"
+        + ("" if len(values) else "; half-precision and compressed weights are not supported"),
     )
-    values = np.frombuffer(content, dtype).astype(np.float32, copy=False)
-    return StoredBlob(values.reshape(shape), legacy)
+    return StoredBlob(values.astype(np.float32, copy=False).reshape(shape), legacy)
 
 
 def encode_blob(blob: pb.BlobProto, data: Array, diff: Array | None = None) -> None:
-    raw = _RawBlob(data=[data.astype("<f4", copy=False).tobytes()])
+    blob.MergeFromString(wire.packed(_DATA, data))
     if diff is not None:
-        raw.diff.append(diff.astype("<f4", copy=False).tobytes())
-    blob.MergeFromString(raw.SerializeToString())
+        blob.MergeFromString(wire.packed(_DIFF, diff))
     if data.ndim:
         blob.shape.dim.extend(data.shape)
 
 
 def read_blob(path: StrPath) -> Array:
     """The array in a .binaryproto."""
-    blob = read_message(path, _RawBlob(), ".binaryproto")
+    content = read_bytes(path)
     with located(path):
-        return decode_blob(blob).values.copy()
+        return decode_blob(content).values.copy()
 
 
 def write_blob(path: StrPath, values: NDArray[Any]) -> None:

@@ -70,7 +70,7 @@ def read_state(path: StrPath) -> State:
 
 
 def _read_binary(path: StrPath) -> State:
-    message = read_message(path, pb.SolverState(), ".solverstate")
+    message = read_message(path, pb.SolverState())
     require(
         message.HasField("iter") and isinstance(message.learned_net, str),
         f"{path} is not a .solverstate; to start from a .caffemodel, use --weights",
