@@ -12,7 +12,6 @@ from benchmarks.measure import OURS, in_turns, print_table, real_caffe
 from benchmarks.nets import time_net
 from caffe_sd.data.databases import write_database
 from caffe_sd.proto import caffe_pb2 as pb
-
 from conformance.data_cases import pixels, window_file, write_datums
 from conformance.layer_cases import layer
 

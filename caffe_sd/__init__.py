@@ -28,6 +28,7 @@ _MODULE_OF = {
         "runtime": "set_device set_mode_cpu set_mode_gpu set_random_seed",
         "solver.solver": "AdaDeltaSolver AdaGradSolver AdamSolver NesterovSolver RMSPropSolver "
         "SGDSolver Solver get_solver",
+        "stochdepth.module": "ResidualWithLayerDropout",
         "stochdepth.survival": "Survival",
     }.items()
     for name in names.split()

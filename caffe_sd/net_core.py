@@ -15,7 +15,7 @@ from caffe_sd.engine.routes import BlobVecs, Choice, route_of, scaled_route, wit
 from caffe_sd.errors import located, require
 from caffe_sd.files import StrPath
 from caffe_sd.graph.splits import Value
-from caffe_sd.graph.wiring import build_graph
+from caffe_sd.graph.wiring import build_graph, is_stochastic_sum
 from caffe_sd.logs import logger
 from caffe_sd.proto import caffe_pb2 as pb
 from caffe_sd.proto.text import write_text
@@ -51,6 +51,13 @@ class NetCore:
         self.top_vecs_stochdep: BlobVecs = []
         self.test_scaling_stochdep = [1.0] * len(self.graph.nodes)
 
+        self._has_written_drops = any(
+            is_stochastic_sum(node) and node.param.phase == pb.TRAIN for node in self.graph.nodes
+        )
+        # Until a solver or the user takes over the choice.
+        self._draws_at_each_pass = self._has_written_drops
+        self._only_written_drop = False
+
         # What the weights came with: all their factors, and those that they hold folded in.
         self._inherited: list[folding.Scaled] = []
         self._folded: list[folding.Scaled] = []
@@ -80,8 +87,9 @@ class NetCore:
         """How likely each of `blocks` is to survive."""
         if self.survival is None and self._inherited:
             factors = {entry.anchor: entry.factor for entry in self._inherited}
-            return [factors.get(block.branches[0].anchor, 1.0) for block in self.blocks]
-        return (self.survival or Survival()).rates([block.name for block in self.blocks])
+            rates = [factors.get(block.branches[0].anchor, 1.0) for block in self.blocks]
+            return Survival(rates).rates_of(self.blocks)
+        return (self.survival or Survival()).rates_of(self.blocks)
 
     def choose_layers_stochdep(self, dropped: Sequence[int] | None = None) -> None:
         """Draws the blocks to drop, unless `dropped` gives their indices.
@@ -90,15 +98,30 @@ class NetCore:
         `bottom_vecs_stochdep` and `top_vecs_stochdep` with their blobs. Passes follow these three
         until they change, so a subclass may fill them in its own way.
         """
-        if dropped is None:
-            seed = self.assembly.context.seed
-            dropped = draw_dropped(self.survival_rates, seed, self.stochdep_iteration)
-            self.stochdep_iteration += 1
+        dropped = self._draw(self.survival_rates) if dropped is None else dropped
         count = len(self.blocks)
         require(all(0 <= index < count for index in dropped), f"there are only {count} blocks")
         self._unfold()
+        self._drop(dropped)
+        self._draws_at_each_pass = self._only_written_drop = False
+
+    def choose_written_drops(self) -> None:
+        """Without stochastic depth, a net still drops what its STOCHASTIC_SUM layers ask for."""
+        if self._has_written_drops:
+            self._drop(
+                self._draw(
+                    [1 if b.written_survival is None else b.written_survival for b in self.blocks]
+                )
+            )
+            self._draws_at_each_pass, self._only_written_drop = False, True
+
+    def _draw(self, rates: Sequence[float]) -> list[int]:
+        self.stochdep_iteration += 1
+        return draw_dropped(rates, self.assembly.context.seed, self.stochdep_iteration - 1)
+
+    def _drop(self, blocks: Sequence[int]) -> None:
         self.layers_chosen, self.bottom_vecs_stochdep, self.top_vecs_stochdep = without_blocks(
-            self.assembly.calls, [self.blocks[index] for index in dropped]
+            self.graph, self.assembly.calls, [self.blocks[index] for index in blocks]
         )
 
     def init_test_scaling(self) -> None:
@@ -109,8 +132,11 @@ class NetCore:
         """
         self._unfold()
         self.test_scaling_stochdep = [1.0] * len(self.graph.nodes)
+        if self.survival is None and self._inherited:
+            self._apply_factors(self._inherited)
+            return
         for block, rate in zip(self.blocks, self.survival_rates, strict=True):
-            for branch in block.branches:
+            for branch in block.branches if block.written_survival is None else ():
                 self.test_scaling_stochdep[branch.end[0]] = rate
 
     def _scaled_values(self) -> dict[Value, float]:
@@ -148,8 +174,12 @@ class NetCore:
         if self.layers_chosen:
             choice = (self.layers_chosen, self.bottom_vecs_stochdep, self.top_vecs_stochdep)
             if choice != self._routed:
-                self._unfold()
-                self.executor.set_route(route_of(self.assembly.calls, choice))
+                calls = self.assembly.calls
+                if self._only_written_drop:
+                    calls = scaled_route(calls, self._scaled_values())
+                else:
+                    self._unfold()
+                self.executor.set_route(route_of(calls, choice))
                 self._routed = (
                     list(choice[0]),
                     list(map(list, choice[1])),
@@ -161,6 +191,9 @@ class NetCore:
 
     def run_forward(self, mode: Mode, start: int = 0, end: int | None = None) -> Tensor | float:
         """The loss of the layers from `start` to `end`; `mode` says what is needed afterwards."""
+        if self._draws_at_each_pass and not start:
+            self.choose_written_drops()
+            self._draws_at_each_pass = True
         self._update_route()
         return self.executor.forward(start, len(self.graph.nodes) - 1 if end is None else end, mode)
 
@@ -203,7 +236,7 @@ class NetCore:
         self.test_scaling_stochdep = [1.0] * len(self.graph.nodes)
         self._apply_factors([entry for entry in self._inherited if entry not in self._folded])
         self._scaling_as_loaded = self.test_scaling_stochdep.copy()
-        if self.layers_chosen:
+        if self.layers_chosen and not self._only_written_drop:
             self._unfold()
 
     def share_with(self, other: "NetCore") -> None:

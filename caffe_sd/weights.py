@@ -11,8 +11,8 @@ from caffe_sd.data.hdf5 import is_hdf5, open_hdf5, read_floats
 from caffe_sd.errors import located, require
 from caffe_sd.files import MAX_BINARY_BYTES, StrPath, map_bytes, write_bytes, written_aside
 from caffe_sd.proto import caffe_pb2 as pb
-from caffe_sd.proto.binary import Array, StoredBlob, decode_blob, encode_blob, parse_bytes
 from caffe_sd.proto import wire
+from caffe_sd.proto.binary import Array, StoredBlob, decode_blob, encode_blob, parse_bytes
 from caffe_sd.stochdepth.folding import RECORD_VERSION, Scaled
 
 _RECORD = "survival_record"
@@ -59,10 +59,15 @@ def _read_binary(content: memoryview) -> tuple[list[StoredLayer], pb.SurvivalRec
         return StoredLayer(name, fields[kind.BLOBS_FIELD_NUMBER])
 
     net = wire.split(content)
-    layers = [named(wire.split(layer), pb.LayerParameter) for layer in net[pb.NetParameter.LAYER_FIELD_NUMBER]]
+    layers = [
+        named(wire.split(layer), pb.LayerParameter)
+        for layer in net[pb.NetParameter.LAYER_FIELD_NUMBER]
+    ]
     for v1 in map(wire.split, net[pb.NetParameter.LAYERS_FIELD_NUMBER]):
         v0 = v1[pb.V1LayerParameter.LAYER_FIELD_NUMBER]
-        layers.append(named(wire.split(v0[-1]), pb.V0LayerParameter) if v0 else named(v1, pb.V1LayerParameter))
+        layers.append(
+            named(wire.split(v0[-1]), pb.V0LayerParameter) if v0 else named(v1, pb.V1LayerParameter)
+        )
     record = wire.last(net, pb.NetParameter.SURVIVAL_RECORD_FIELD_NUMBER, b"")
     return layers, parse_bytes(record, pb.SurvivalRecord())
 

@@ -104,14 +104,22 @@ class Parser(argparse.ArgumentParser):
 
 def add_running(parser: Parser) -> None:
     """The flags of every command that runs a net."""
-    parser.add_argument("--gpu", metavar="ID", help="run on this GPU")
+    add_device(parser)
     add_state(parser)
+    add_data_root(parser)
+
+
+def add_device(parser: Parser) -> None:
+    parser.add_argument("--gpu", metavar="ID", help="run on this GPU")
     parser.add_argument(
         "--precision",
         choices=("fp32", "bf16"),
         default="fp32",
         help="bf16 runs convolutions and products in bfloat16; weights stay float32 (default fp32)",
     )
+
+
+def add_data_root(parser: Parser) -> None:
     parser.add_argument(
         "--data_root",
         metavar="DIR",

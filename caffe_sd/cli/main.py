@@ -18,9 +18,15 @@ COMMANDS = {
     "train": ("train", "train or fine-tune a net"),
     "train_stochdep": ("train", "train with stochastic depth: residual branches drop at random"),
     "test": ("test", "score a net"),
+    "test_stochdep": ("test", "score weights that the original fork saved without their survival"),
     "time": ("time", "time a net's forward and backward passes"),
     "device_query": ("device_query", "show the GPUs, or the CPU if there is none"),
     "python": ("python", "run a pycaffe script, with `import caffe` resolving to caffe_sd"),
+    "summary": ("inspect", "list a net's layers, shapes, parameters and FLOPs"),
+    "blocks": ("inspect", "list a net's residual blocks and what stochastic depth would save"),
+    "plot": ("logs", "plot loss, accuracy and learning rate from logs"),
+    "parse_log": ("logs", "turn a log into CSV tables"),
+    "compare": ("compare", "train a net with and without stochastic depth, and tabulate the two"),
     "make_net": ("make_net", "generate a residual net and its solver"),
     "prepare_data": ("prepare_data", "turn CIFAR or Fashion-MNIST into databases"),
     "demo": ("demo", "train a small net with stochastic depth on bundled data"),
@@ -66,7 +72,7 @@ def _dispatch(words: list[str], program: str) -> None:
     if name == "python":
         command.run_words(words)
         return
-    parser = Parser(f"{program} {name}", summary.capitalize() + ".")
+    parser = Parser(f"{program} {name}", f"{summary[0].upper()}{summary[1:]}.")
     command.add_arguments(parser, name)
     parser.add_logging()
     args = parser.parse(words)

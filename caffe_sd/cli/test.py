@@ -1,9 +1,11 @@
-"""test."""
+"""test and test_stochdep."""
 
 from argparse import Namespace
 
 from caffe_sd.cli import flags
+from caffe_sd.errors import require
 from caffe_sd.logs import logger
+from caffe_sd.stochdepth.survival import Survival
 
 
 def add_arguments(parser: flags.Parser, name: str) -> None:
@@ -12,6 +14,8 @@ def add_arguments(parser: flags.Parser, name: str) -> None:
     parser.add_argument(
         "--iterations", type=flags.positive, default=50, help="batches (default 50)"
     )
+    if name == "test_stochdep":
+        flags.add_survival(parser)
     flags.add_running(parser)
     parser.ignore_other_caffe_flags()
 
@@ -27,6 +31,11 @@ def run(args: Namespace) -> None:
         net.copy_from(*args.weights)
     else:
         logger.warning("No --weights given: scoring the net as its fillers initialise it")
+    if args.command == "test_stochdep":
+        require(net.blocks, f"{args.model} has no residual blocks; use `test`")
+        options = flags.survival_options(args)
+        net.survival = Survival(**options) if options else None
+        net.init_test_scaling()
     logger.info("Running for %d iterations.", args.iterations)
     score = Score(net)
     for batch in range(args.iterations):

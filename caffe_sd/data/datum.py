@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from caffe_sd.data.images import decode_image
 from caffe_sd.errors import CaffeError
 from caffe_sd.proto import caffe_pb2 as pb
-from caffe_sd.proto.binary import describe
 from caffe_sd.proto import wire
+from caffe_sd.proto.binary import describe
 
 # CHW pixels, uint8 or float32, and a label.
 Sample = tuple[NDArray[Any], int]
@@ -24,9 +24,13 @@ def decode_datum(record: bytes, color: bool | None = None) -> Sample:
     if last(fields, _ENCODED, 0):
         return decode_image(content, color).transpose(2, 0, 1), label
     shape = (last(fields, _CHANNELS, 0), last(fields, _HEIGHT, 0), last(fields, _WIDTH, 0))
-    values = np.frombuffer(content, np.uint8) if content else wire.floats(fields[_FLOAT_DATA]).copy()
+    values = (
+        np.frombuffer(content, np.uint8) if content else wire.floats(fields[_FLOAT_DATA]).copy()
+    )
     if min(shape) <= 0 or len(values) != math.prod(shape):
-        raise CaffeError(f"it is corrupt: a Datum of shape {describe(shape)} holds {len(values)} values")
+        raise CaffeError(
+            f"it is corrupt: a Datum of shape {describe(shape)} holds {len(values)} values"
+        )
     return values.reshape(shape), label
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from caffe_sd.blob import Blob, check_shape
 from caffe_sd.graph.wiring import Node
 from caffe_sd.layers.base import Layer
+from caffe_sd.layers.combining import Concat
 from caffe_sd.proto.binary import Shape
 
 
@@ -44,12 +45,24 @@ class Call:
             self.top_shapes()
 
     def _fit_padding(self) -> None:
-        like = next(blob for at, blob in enumerate(self.bottoms) if at not in self.padding).shape
-        axis = self.layer.axis_of(like)  # type: ignore[attr-defined]
-        for blob in (self.bottoms[at] for at in self.padding):
-            fitted = (*like[:axis], *blob.shape[axis : axis + 1], *like[axis + 1 :])
-            if len(blob.shape) == len(like) and blob.shape != fitted:
-                written = blob.values.read(blob.shape)
-                if written is None or not written.any():
-                    blob.values.write(None)
-                    blob.reshape(*fitted)
+        shapes = [blob.shape for blob in self.bottoms]
+        for position, shape in fitted_padding(self.layer, shapes, self.padding).items():
+            blob = self.bottoms[position]
+            written = blob.values.read(blob.shape)
+            if written is None or not written.any():
+                blob.values.write(None)
+                blob.reshape(*shape)
+
+
+def fitted_padding(concat: Layer, shapes: list[Shape], padding: list[int]) -> dict[int, Shape]:
+    """For each padding bottom that does not fit the others, the shape that would."""
+    if not (padding and isinstance(concat, Concat)):
+        return {}
+    like = next(shape for at, shape in enumerate(shapes) if at not in padding)
+    axis = concat.axis_of(like)
+    fitted = {at: (*like[:axis], *shapes[at][axis : axis + 1], *like[axis + 1 :]) for at in padding}
+    return {
+        at: shape
+        for at, shape in fitted.items()
+        if shape != shapes[at] and len(shapes[at]) == len(like)
+    }

@@ -12,8 +12,8 @@ from torch import Tensor
 from caffe_sd.blob import Blob
 from caffe_sd.engine.calls import Call
 from caffe_sd.engine.direct_steps import ConvolutionStep, WideNormStep
-from caffe_sd.layers.convolution import Convolution
 from caffe_sd.engine.steps import (
+    EmptySumStep,
     Function,
     HoldingStep,
     PassThroughStep,
@@ -25,6 +25,7 @@ from caffe_sd.layers.activations import ReLU
 from caffe_sd.layers.base import as_tuple
 from caffe_sd.layers.batch_norm import BatchNorm
 from caffe_sd.layers.combining import Eltwise, Split, weighted_sum
+from caffe_sd.layers.convolution import Convolution
 from caffe_sd.layers.inputs import Holding
 from caffe_sd.layers.linear import Scale
 from caffe_sd.layers.python import PythonLayer
@@ -37,6 +38,8 @@ def single_step(call: Call) -> Step:
         return HoldingStep([call])
     if isinstance(layer, PythonLayer):
         return PythonStep([call])
+    if call.node.bottoms and not call.bottoms:
+        return EmptySumStep([call])
     if not call.scales and (type(layer) is Split or call.coeffs == [1]):
         return PassThroughStep([call])
     if _is_plain_convolution(call) and layer.context.precision == "fp32":

@@ -8,24 +8,24 @@ from caffe_sd.blob import Blob
 from caffe_sd.engine.calls import Call
 from caffe_sd.errors import CaffeError, require
 from caffe_sd.graph.splits import Value
-from caffe_sd.graph.wiring import is_sum
+from caffe_sd.graph.wiring import Graph, is_sum
 from caffe_sd.layers.combining import Eltwise
-from caffe_sd.stochdepth.blocks import Block
+from caffe_sd.stochdepth.blocks import Block, layers_feeding_only
 
 BlobVecs = list[list[Blob]]
 Choice = tuple[list[int], BlobVecs, BlobVecs]
 
 
-def without_blocks(calls: Sequence[Call], dropped: Sequence[Block]) -> Choice:
+def without_blocks(graph: Graph, calls: Sequence[Call], dropped: Sequence[Block]) -> Choice:
     """The layers that still run, with their bottoms and tops.
 
     A dropped block keeps its join, with only the shortcut to sum, and its Split loses the tops
     that fed the branch. Neither costs any arithmetic.
     """
-    skipped: set[int] = set()
+    skipped = set(layers_feeding_only(graph, (b.end for block in dropped for b in block.branches)))
+    joins: dict[int, set[int]] = {}
     for block in dropped:
-        skipped.update(block.layers)
-    joins = {block.join: {branch.bottom for branch in block.branches} for block in dropped}
+        joins.setdefault(block.join, set()).update(branch.bottom for branch in block.branches)
     chosen = [index for index in range(len(calls)) if index not in skipped]
     bottoms = [calls[index].bottoms.copy() for index in chosen]
     tops = [calls[index].tops.copy() for index in chosen]
@@ -88,7 +88,7 @@ def _positions(call: Call, original: list[Blob], blobs: list[Blob], may_shrink: 
 
 
 def _rewired(call: Call, bottoms: list[Blob], tops: list[Blob]) -> Call:
-    inputs = _positions(call, call.bottoms, bottoms, is_sum(call.node) and bool(bottoms))
+    inputs = _positions(call, call.bottoms, bottoms, is_sum(call.node))
     outputs = _positions(call, call.tops, tops, call.node.type == "Split")
     is_smaller_sum = isinstance(call.layer, Eltwise) and len(bottoms) < len(call.bottoms)
     return replace(

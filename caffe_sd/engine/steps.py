@@ -56,6 +56,13 @@ class HoldingStep(Step):
                 top.tensor = values
 
 
+class EmptySumStep(Step):
+    """A STOCHASTIC_SUM that has drawn none of its bottoms."""
+
+    def forward(self, record: bool) -> None:
+        self.tops[0].values.write(None)
+
+
 class PassThroughStep(Step):
     """Every top is the bottom itself: a Split, or what is left of a dropped block."""
 

@@ -145,8 +145,16 @@ def _find_aliases(nodes: list[Node]) -> None:
             ]
 
 
+def is_stochastic_sum(node: Node) -> bool:
+    operation = node.param.eltwise_param.operation
+    return node.type == "Eltwise" and operation == pb.EltwiseParameter.STOCHASTIC_SUM
+
+
 def is_sum(node: Node) -> bool:
-    return node.type == "Eltwise" and node.param.eltwise_param.operation == pb.EltwiseParameter.SUM
+    operation = node.param.eltwise_param.operation
+    return is_stochastic_sum(node) or (
+        node.type == "Eltwise" and operation == pb.EltwiseParameter.SUM
+    )
 
 
 def padding_bottoms(graph: Graph, node: Node) -> list[int]:

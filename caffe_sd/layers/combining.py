@@ -30,7 +30,10 @@ def weighted_sum(coeffs: Sequence[float], first: Tensor, *others: Tensor) -> Ten
 
 @register("Eltwise")
 class Eltwise(Layer):
-    """The SUM (weighted by `coeff`), PROD or MAX of bottoms of one shape."""
+    """The SUM (weighted by `coeff`), PROD or MAX of bottoms of one shape.
+
+    STOCHASTIC_SUM keeps each bottom with probability `coeff` in training, and weights it so in tests.
+    """
 
     num_bottoms = (2, MANY)
 
@@ -43,6 +46,11 @@ class Eltwise(Layer):
             f"{len(self.coeffs)} coeff values for {len(shapes)} bottoms; give one per bottom",
         )
         require(self.operation != settings.PROD or not settings.coeff, "coeff is for SUM only")
+        if self.operation == settings.STOCHASTIC_SUM:
+            require(0 <= min(self.coeffs) <= max(self.coeffs) <= 1, "each coeff is a probability")
+            # In training, the net leaves out the bottoms that are not drawn.
+            self.operation = settings.SUM
+            self.coeffs = [1.0] * len(shapes) if self.training else self.coeffs
         if self.operation == settings.SUM and self.param.top[0] == self.param.bottom[0]:
             logger.warning(
                 'Layer "%s" sums in place. The sum is right here, but Caffe loses its first bottom',

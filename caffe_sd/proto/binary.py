@@ -66,7 +66,11 @@ def decode_blob(blob: pb.BlobProto | memoryview | bytes) -> StoredBlob:
     else:
         shape = tuple(parse_bytes(wire.last(fields, _SHAPE, b""), pb.BlobShape()).dim)
     require(len(shape) <= 32 and min(shape, default=0) >= 0, f"a stored blob has shape {shape}")
-    values = wire.floats(fields[_DOUBLE_DATA], "<f8") if fields[_DOUBLE_DATA] else wire.floats(fields[_DATA])
+    values = (
+        wire.floats(fields[_DOUBLE_DATA], "<f8")
+        if fields[_DOUBLE_DATA]
+        else wire.floats(fields[_DATA])
+    )
     require(
         len(values) == math.prod(shape) and max(shape, default=0) < 2**31,
         f"a stored blob of shape {describe(shape)} holds {len(values)} float values"

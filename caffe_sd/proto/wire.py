@@ -18,7 +18,8 @@ Fields = defaultdict[int, list[Any]]
 
 _VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
 _TAGGED = {
-    kind: np.dtype([("tag", "u1"), ("value", code)]) for kind, code in ((_FIXED32, "<f4"), (_FIXED64, "<f8"))
+    kind: np.dtype([("tag", "u1"), ("value", code)])
+    for kind, code in ((_FIXED32, "<f4"), (_FIXED64, "<f8"))
 }
 
 

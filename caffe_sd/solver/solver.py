@@ -212,9 +212,11 @@ class Solver:
     keeps_blobs = True
 
     def _choose_layers(self) -> None:
+        self.net.stochdep_iteration = self.iter
         if self.stochastic_depth:
-            self.net.stochdep_iteration = self.iter
             self.net.choose_layers_stochdep()
+        else:
+            self.net.choose_written_drops()
 
     def _iterate(self, mode: Mode) -> None:
         net, settings = self.net, self.param

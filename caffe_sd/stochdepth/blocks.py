@@ -3,10 +3,10 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from caffe_sd.graph.splits import Value
-from caffe_sd.graph.wiring import Graph, Node, is_sum
+from caffe_sd.graph.wiring import Graph, Node, is_stochastic_sum, is_sum
 
 _CONVOLUTIONS = ("Convolution", "ConvolutionDepthwise", "DepthwiseConvolution")
 WEIGHTED_TYPES = (*_CONVOLUTIONS, "Deconvolution", "InnerProduct")
@@ -34,6 +34,8 @@ class Block:
     branches: tuple[Branch, ...]
     # The layers that feed nothing but the branches, and so need not run when they are dropped.
     layers: tuple[int, ...]
+    # The survival that a STOCHASTIC_SUM gives it in the prototxt, which also scales it in tests.
+    written_survival: float | None = None
 
 
 @dataclass
@@ -76,10 +78,29 @@ def find_blocks(graph: Graph) -> list[Block]:
     blocks: list[Block] = []
     joins: set[int] = set()
     for node in graph.nodes:
-        if is_sum(node) and (block := _block_at(graph, node, joins)):
-            blocks.append(block)
-            joins.add(node.index)
+        if is_sum(node):
+            block = _block_at(graph, node, joins)
+            found = _written_blocks(graph, node, block) if is_stochastic_sum(node) else [block]
+            blocks += filter(None, found)
+            joins.update([node.index] if any(found) else [])
     return blocks
+
+
+def _written_blocks(graph: Graph, join: Node, found: Block | None) -> list[Block | None]:
+    """Each bottom that may be left out is a block, whatever the graph's shape."""
+    chances = zip(join.sources, join.param.eltwise_param.coeff, strict=False)
+    uncertain = [(at, end, chance) for at, (end, chance) in enumerate(chances) if chance < 1]
+    return [
+        Block(
+            join.name if len(uncertain) == 1 else f"{join.name}[{bottom}]",
+            join.index,
+            found.shortcut if found else "none",
+            (Branch(bottom, end, graph.nodes[end[0]].name),),
+            layers_feeding_only(graph, [end]),
+            chance,
+        )
+        for bottom, end, chance in uncertain
+    ] or [found and replace(found, written_survival=1.0)]
 
 
 def _block_at(graph: Graph, join: Node, joins: set[int]) -> Block | None:
@@ -97,7 +118,7 @@ def _block_at(graph: Graph, join: Node, joins: set[int]) -> Block | None:
     if best is None:
         return None
     shortcut, branches = best
-    layers = _layers_feeding_only(graph, (branch.end for branch in branches))
+    layers = layers_feeding_only(graph, (branch.end for branch in branches))
     return Block(join.name, join.index, shortcut.describe(), tuple(branches), layers)
 
 
@@ -157,7 +178,7 @@ def _path(graph: Graph, fork: int, nodes: list[Node]) -> _Path:
     return _Path([node for node in nodes if node.index in depths], max(depths.values()))
 
 
-def _layers_feeding_only(graph: Graph, ends: Iterable[Value]) -> tuple[int, ...]:
+def layers_feeding_only(graph: Graph, ends: Iterable[Value]) -> tuple[int, ...]:
     unneeded_tops: Counter[int] = Counter()
     pending, layers = list(ends), []
     while pending:

@@ -4,9 +4,13 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Real
+from typing import TYPE_CHECKING
 
 from caffe_sd.errors import require, suggestion
 from caffe_sd.seeds import derive_seed
+
+if TYPE_CHECKING:
+    from caffe_sd.stochdepth.blocks import Block
 
 # For block `index` of `count`, from 0: how far its rate has fallen towards the final one.
 RULES: dict[str, Callable[[int, int], float]] = {
@@ -58,6 +62,12 @@ class Survival:
             1.0 if name in self.exempt else float(rate)
             for name, rate in zip(names, rates, strict=True)
         ]
+
+    def rates_of(self, blocks: Sequence["Block"]) -> list[float]:
+        """As `rates`, except that a survival written in the prototxt stands."""
+        rates = self.rates([block.name for block in blocks])
+        written = (block.written_survival for block in blocks)
+        return [rate if own is None else own for rate, own in zip(rates, written, strict=True)]
 
 
 def draw_dropped(rates: Sequence[float], seed: int, iteration: int) -> list[int]:

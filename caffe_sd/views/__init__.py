@@ -1,0 +1,1 @@
+"""Things to look at: a net's layers and blocks, and a run's log."""

@@ -1,0 +1,114 @@
+"""Shapes, parameters and FLOPs of each layer, without data, weights, or running users' code."""
+
+import math
+from dataclasses import dataclass
+
+from caffe_sd.engine.calls import fitted_padding
+from caffe_sd.errors import CaffeError, located, require
+from caffe_sd.graph.wiring import Graph, Node, padding_bottoms
+from caffe_sd.layers.base import Layer
+from caffe_sd.layers.registry import layer_class
+from caffe_sd.proto.binary import Shape
+from caffe_sd.runtime import Context
+from caffe_sd.stochdepth.blocks import WEIGHTED_TYPES
+
+_FREE = ("Split", "Reshape", "Flatten", "Slice", "Concat", "Crop", "Silence", "Permute")
+_BATCH_FIELDS = ("data_param", "image_data_param", "hdf5_data_param", "window_data_param")
+
+
+@dataclass
+class Cost:
+    tops: list[Shape]
+    parameters: int = 0
+    # Of one forward pass. A multiply-add is two; a layer without weights, one an output value.
+    flops: int = 0
+
+
+@dataclass
+class Costs:
+    """None for a layer whose shapes depend on something that is not at hand, as `gap` says."""
+
+    layers: list[Cost | None]
+    gap: str = ""
+
+    @property
+    def flops(self) -> int:
+        return sum(cost.flops for cost in self.layers if cost)
+
+
+def _flops(node: Node, layer: Layer, bottoms: list[Shape], tops: list[Shape]) -> int:
+    outputs = sum(map(math.prod, tops))
+    if node.type == "InnerProduct":
+        return 2 * outputs * layer.blobs[0].count // tops[0][-1]
+    if node.type in WEIGHTED_TYPES:
+        positions = sum(map(math.prod, bottoms)) if node.type == "Deconvolution" else outputs
+        return 2 * positions * math.prod(layer.blobs[0].shape[1:])
+    if node.type in ("LSTM", "RNN"):
+        return 2 * math.prod(tops[0][:2]) * sum(blob.count for blob in layer.blobs)
+    return 0 if node.type in _FREE or not bottoms else outputs
+
+
+def _stand_in(node: Node, shape: Shape) -> Cost:
+    """C,H,W takes the layer's own batch size. Any further tops are labels."""
+    if len(shape) == 3:
+        batches = [
+            getattr(node.param, name).batch_size
+            for name in _BATCH_FIELDS
+            if node.param.HasField(name)
+        ]
+        batches += [given.dim[0] for given in node.param.input_param.shape if given.dim]
+        shape = (batches[0] if batches else 1, *shape)
+    return Cost([shape] + [shape[:1]] * (len(node.tops) - 1))
+
+
+def _cost(
+    graph: Graph, node: Node, bottoms: list[Shape], context: Context, counted: set[str]
+) -> Cost:
+    layer = layer_class(node.type)(node.param, context)
+    layer.check_counts(len(node.bottoms), len(node.tops))
+    layer.setup(*bottoms)
+    for position, shape in fitted_padding(layer, bottoms, padding_bottoms(graph, node)).items():
+        bottoms[position] = shape
+    tops = layer.top_shapes(*bottoms)
+    names = [spec.name for spec in node.param.param] + [""] * len(layer.blobs)
+    own = [blob for blob, name in zip(layer.blobs, names, strict=False) if name not in counted]
+    counted.update(filter(None, names))
+    return Cost(
+        tops, sum(blob.count for blob in own if layer.learns), _flops(node, layer, bottoms, tops)
+    )
+
+
+def measure(graph: Graph, context: Context, input_shape: Shape | None = None) -> Costs:
+    """`input_shape` stands in for the first layer that has no bottoms."""
+    require(not input_shape or min(input_shape) > 0, "--input_shape must be positive")
+    costs, counted = Costs([]), set[str]()
+    stand_in = input_shape
+    for node in graph.nodes:
+        known = [costs.layers[index] for index, _ in node.sources]
+        bottoms = [
+            cost.tops[top] for cost, (_, top) in zip(known, node.sources, strict=True) if cost
+        ]
+        cost = None
+        if stand_in and not node.sources and node.tops and not _is_padding(graph, node):
+            cost, stand_in = _stand_in(node, stand_in), None
+            if node.type == "Input":
+                cost.tops[1:] = _cost(graph, node, [], context, counted).tops[1:]
+        elif node.type == "Python":
+            costs.gap = costs.gap or f"{node} is not run"
+        elif input_shape and (node.type.endswith("Loss") or node.type == "Accuracy"):
+            cost = Cost([()] * len(node.tops))  # the labels' true shape is unknown
+        elif len(bottoms) == len(known):
+            try:
+                with located(node):
+                    cost = _cost(graph, node, bottoms, context, counted)
+            except CaffeError as error:
+                if node.sources:
+                    raise
+                costs.gap = costs.gap or str(error)
+        costs.layers.append(cost)
+    return costs
+
+
+def _is_padding(graph: Graph, node: Node) -> bool:
+    reader = node.readers[0]
+    return reader is not None and reader[1] in padding_bottoms(graph, graph.nodes[reader[0]])
