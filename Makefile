@@ -5,9 +5,12 @@ INSTALLED := $(VENV)/.installed
 SCHEMA := caffe_sd/proto/schema.desc
 TOOLS := $(patsubst tools/%.py,build/tools/%,$(wildcard tools/*.py))
 
+# Where Caffe's own example scripts look for its two converters.
+CONVERTERS := build/examples/mnist/convert_mnist_data.bin build/examples/cifar10/convert_cifar_data.bin
+
 .PHONY: all proto test lint format cifar10 demo bench conformance clean
 
-all: $(INSTALLED) $(TOOLS)
+all: $(INSTALLED) $(TOOLS) $(TOOLS:=.bin) $(CONVERTERS)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
@@ -20,6 +23,13 @@ build/tools/%: tools/%.py Makefile | $(INSTALLED)
 	@printf '%s\n' '#!/bin/sh' 'root=$$(dirname "$$(readlink -f "$$0")")/../..' \
 	  'exec "$(if $(filter /%,$(VENV)),,$$root/)$(BIN)/python" -P "$$root/$<" "$$@"' > $@
 	@chmod +x $@
+
+$(TOOLS:=.bin): %.bin: | %
+	@ln -sf $(*F) $@
+
+$(CONVERTERS): | $(TOOLS)
+	@mkdir -p $(@D)
+	@ln -sf ../../tools/$(basename $(@F)) $@
 
 proto: $(INSTALLED)
 	$(BIN)/python -m grpc_tools.protoc -Iproto --descriptor_set_out=$(SCHEMA) caffe.proto

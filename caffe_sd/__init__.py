@@ -13,38 +13,56 @@ __version__ = "0.1.0"
 TRAIN, TEST = 0, 1
 
 if TYPE_CHECKING:
-    from caffe_sd._api import *  # noqa: F403
+    from caffe_sd import coord_map, draw, io, layers
+    from caffe_sd.alias import alias_as_caffe
+    from caffe_sd.blob import Blob
+    from caffe_sd.classifier import Classifier
+    from caffe_sd.detector import Detector
+    from caffe_sd.errors import CaffeError
+    from caffe_sd.layers.registry import layer_type_list
+    from caffe_sd.net import Net
+    from caffe_sd.net_spec import NetSpec, params, to_proto
+    from caffe_sd.process import Timer, has_nccl, init_log, log, solver_count, solver_rank
+    from caffe_sd.python_layer import Layer
+    from caffe_sd.runtime import set_device, set_mode_cpu, set_mode_gpu, set_random_seed
+    from caffe_sd.solver.kinds import (
+        AdaDeltaSolver,
+        AdaGradSolver,
+        AdamSolver,
+        NesterovSolver,
+        RMSPropSolver,
+        SGDSolver,
+        get_solver,
+    )
+    from caffe_sd.solver.solver import Solver
+    from caffe_sd.stochdepth.module import ResidualWithLayerDropout
+    from caffe_sd.stochdepth.survival import Survival
 
-_MODULE_OF = {
-    name: module
-    for module, names in {
-        "alias": "alias_as_caffe",
-        "blob": "Blob",
-        "errors": "CaffeError",
-        "layers.registry": "layer_type_list",
-        "net": "Net",
-        "net_spec": "NetSpec params to_proto",
-        "python_layer": "Layer",
-        "runtime": "set_device set_mode_cpu set_mode_gpu set_random_seed",
-        "solver.solver": "AdaDeltaSolver AdaGradSolver AdamSolver NesterovSolver RMSPropSolver "
-        "SGDSolver Solver get_solver",
-        "stochdepth.module": "ResidualWithLayerDropout",
-        "stochdepth.survival": "Survival",
-    }.items()
-    for name in names.split()
-}
-__all__ = ["TEST", "TRAIN", "layers", *_MODULE_OF]
+__all__ = [
+    "TEST", "TRAIN", "AdaDeltaSolver", "AdaGradSolver", "AdamSolver", "Blob", "CaffeError",
+    "Classifier", "Detector", "Layer", "NesterovSolver", "Net", "NetSpec", "RMSPropSolver",
+    "ResidualWithLayerDropout", "SGDSolver", "Solver", "Survival", "Timer", "alias_as_caffe",
+    "coord_map", "draw", "get_solver", "has_nccl", "init_log", "io", "layer_type_list", "layers",
+    "log", "params", "set_device", "set_mode_cpu", "set_mode_gpu", "set_random_seed",
+    "solver_count", "solver_rank", "to_proto",
+]  # fmt: skip
+
+# The modules that define those names, the ones that need no torch first.
+_HOMES = (
+    *("alias", "errors", "net_spec", "stochdepth.survival", "runtime", "process", "python_layer"),
+    *("stochdepth.module", "layers.registry", "net", "solver.kinds", "classifier", "detector"),
+)
 
 
 def __getattr__(name: str) -> Any:
-    if name in _MODULE_OF:
-        value = getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
-    elif name.isidentifier() and importlib.util.find_spec(f"{__name__}.{name}"):
-        value = importlib.import_module(f"{__name__}.{name}")
-    else:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = value
-    return value
+    if name.isidentifier() and importlib.util.find_spec(f"{__name__}.{name}"):
+        return importlib.import_module(f"{__name__}.{name}")
+    for home in _HOMES if name in __all__ else ():
+        module = importlib.import_module(f"{__name__}.{home}")
+        if hasattr(module, name):
+            globals()[name] = getattr(module, name)
+            return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

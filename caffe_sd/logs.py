@@ -6,6 +6,8 @@ import sys
 import time
 from typing import TextIO
 
+from caffe_sd.files import StrPath, os_errors
+
 logger = logging.getLogger("caffe_sd")
 
 _GLOG_LEVELS = [logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL]
@@ -38,12 +40,17 @@ def set_level(glog_level: int) -> None:
     logger.setLevel(_GLOG_LEVELS[min(max(glog_level, 0), 3)])
 
 
-def add_handler(handler: logging.Handler) -> None:
+def also_write_to(path: StrPath) -> None:
+    with os_errors("write", path):
+        _add_handler(logging.FileHandler(path, "w", "utf-8", errors="backslashreplace"))
+
+
+def _add_handler(handler: logging.Handler) -> None:
     handler.setFormatter(GlogFormatter())
     logger.addHandler(handler)
 
 
-add_handler(StderrHandler())
+_add_handler(StderrHandler())
 logger.propagate = False
 _level = os.environ.get("GLOG_minloglevel", "")  # noqa: SIM112 (glog's own spelling)
 set_level(int(_level) if _level.isdigit() else 0)

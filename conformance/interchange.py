@@ -1,5 +1,6 @@
 """Checks in which one side reads what the other wrote, and the 54-block net in training."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -17,7 +18,14 @@ from caffe_sd.proto.binary import read_blob
 from caffe_sd.recipes.resnet import ResNet
 from conformance import probe
 from conformance.data_cases import pixels, write_datums, write_images
-from conformance.jobs import Job, Outcome, reference_caffe, run_in_real_caffe, worst_difference
+from conformance.jobs import (
+    SHARED,
+    Job,
+    Outcome,
+    reference_caffe,
+    run_in_real_caffe,
+    worst_difference,
+)
 from conformance.layer_cases import layer
 from conformance.net_cases import solver_job, solver_settings
 
@@ -188,9 +196,27 @@ def folded_snapshot(group: str, scratch: Path) -> Iterator[Outcome]:
     yield _outcome(group, group, *scores)
 
 
+def shared_cases(group: str, scratch: Path) -> Iterator[Outcome]:
+    """Users' faults: each is a command line, its exit status and what it must say."""
+    for file in sorted(SHARED.glob("cases/*/case.json")):
+        case, folder = json.loads(file.read_text()), scratch / file.parent.name
+        shutil.copytree(file.parent, folder, copy_function=shutil.copyfile)
+        folder.chmod(0o755)
+        command = [sys.executable, "-m", "caffe_sd", *case["args"]]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        wrong = [
+            text
+            for text in case["says"]
+            if not re.search(text, done.stdout + done.stderr, re.IGNORECASE)
+        ]
+        wrong += ["the exit status"] * ((case["exit"] == "ok") == bool(done.returncode))
+        yield Outcome(group, folder.name, len(wrong), 0, ", ".join(wrong))
+
+
 CHECKS: dict[str, Callable[[str, Path], Iterator[Outcome]]] = {
     "files: snapshots": snapshots,
     "files: databases, HDF5Output": other_files,
     "files: folded snapshot": folded_snapshot,
+    "cases": shared_cases,
     "ResNet": deep_training,
 }

@@ -1,10 +1,14 @@
 """demo."""
 
+import logging
 from argparse import Namespace
 from pathlib import Path
 
+from caffe_sd import logs
 from caffe_sd.cli import flags, train
 from caffe_sd.recipes.demo import prepare_demo
+from caffe_sd.views.curves import plot
+from caffe_sd.views.log_tables import read_log
 
 
 def add_arguments(parser: flags.Parser, name: str) -> None:
@@ -20,4 +24,8 @@ def run(args: Namespace) -> None:
     train.add_arguments(parser, "train_stochdep")
     training = parser.parse([f"--solver={solver}"])
     training.command = "train_stochdep"
+    logs.also_write_to(args.output / "train.log")
     train.run(training)
+    if logs.logger.isEnabledFor(logging.INFO):
+        plot({"demo": read_log(args.output / "train.log")}, args.output / "curves.png")
+        print(f"The curves are in {args.output / 'curves.png'}")

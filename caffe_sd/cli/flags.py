@@ -136,6 +136,10 @@ def add_model(parser: Parser) -> None:
     parser.add_argument("--model", required=True, metavar="FILE", help="the net's prototxt")
 
 
+def add_backend(parser: Parser) -> None:
+    parser.add_argument("--backend", default="lmdb", help="lmdb (the default) or leveldb")
+
+
 def add_overrides(parser: Parser) -> None:
     parser.add_argument(
         "--set",

@@ -1,7 +1,6 @@
 """Finds the command, runs it, and turns our errors into one line and an exit status."""
 
 import importlib
-import logging
 import os
 import sys
 import time
@@ -11,7 +10,7 @@ from typing import NoReturn
 from caffe_sd import __version__, logs
 from caffe_sd.cli.flags import Parser, UsageError
 from caffe_sd.errors import CaffeError, suggestion
-from caffe_sd.files import make_folder, os_errors
+from caffe_sd.files import make_folder
 
 # name: (module, summary)
 COMMANDS = {
@@ -29,6 +28,15 @@ COMMANDS = {
     "compare": ("compare", "train a net with and without stochastic depth, and tabulate the two"),
     "make_net": ("make_net", "generate a residual net and its solver"),
     "prepare_data": ("prepare_data", "turn CIFAR or Fashion-MNIST into databases"),
+    "draw_net": ("draw_net", "draw a net, with its residual blocks marked"),
+    "convert_imageset": ("convert_imageset", "turn a list of images into a database"),
+    "compute_image_mean": ("compute_image_mean", "compute the mean image of a database"),
+    "convert_mnist_data": ("convert_dataset", "turn MNIST's files into a database"),
+    "convert_cifar_data": ("convert_dataset", "turn CIFAR-10's files into two databases"),
+    "extract_features": ("extract_features", "store blobs of a net's passes in databases"),
+    "upgrade_net_proto_text": ("upgrade", "rewrite an old net prototxt in today's format"),
+    "upgrade_net_proto_binary": ("upgrade", "rewrite an old .caffemodel in today's format"),
+    "upgrade_solver_proto_text": ("upgrade", "rewrite an old solver in today's format"),
     "demo": ("demo", "train a small net with stochastic depth on bundled data"),
 }
 
@@ -47,8 +55,7 @@ def _usage(program: str) -> str:
 def _log_to_folder(folder: str) -> None:
     make_folder(folder)
     path = os.path.join(folder, f"caffe.log.INFO.{time.strftime('%Y%m%d-%H%M%S')}.{os.getpid()}")
-    with os_errors("write", path):
-        logs.add_handler(logging.FileHandler(path, encoding="utf-8", errors="backslashreplace"))
+    logs.also_write_to(path)
 
 
 def _dispatch(words: list[str], program: str) -> None:

@@ -1,11 +1,10 @@
 """LevelDB and LMDB, read without touching them and written whole or not at all."""
 
-import itertools
 import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
@@ -19,7 +18,8 @@ from caffe_sd.files import StrPath, os_errors, written_aside
 Record = tuple[bytes, bytes]
 
 _MARKER_FILES = {"leveldb": "CURRENT", "lmdb": "data.mdb"}
-_RECORDS_A_WRITE = 1000
+_TABLE_END = (0xDB4775248B80FB57).to_bytes(8, "little")
+_BYTES_A_COMMIT = 8 << 20
 
 
 def check_backend(backend: str) -> str:
@@ -33,9 +33,12 @@ def _database_errors(action: str, path: StrPath) -> Iterator[None]:
         with os_errors(action, path):
             yield
     except (plyvel.Error, lmdb.Error) as error:
-        reason = error.args[0] if error.args else ""
-        reason = reason.decode(errors="replace") if isinstance(reason, bytes) else error
-        raise CaffeError(f"cannot {action} {path}: {reason}") from error
+        raise CaffeError(f"cannot {action} {path}: {_reason(error)}") from error
+
+
+def _reason(error: Exception) -> str:
+    first = error.args[0] if error.args else ""
+    return first.decode(errors="replace") if isinstance(first, bytes) else str(error)
 
 
 class _LevelDB:
@@ -48,12 +51,16 @@ class _LevelDB:
         self._handles: list[Any] = []
         weakref.finalize(self, _close, self._handles, shadow)
         for file in path.resolve().iterdir():
-            if file.suffix in (".ldb", ".sst"):
+            if file.suffix in (".ldb", ".sst") and _is_whole_table(file):
                 (shadow / file.name).symlink_to(file)
             elif file.suffix == ".log" or file.name.startswith(("CURRENT", "MANIFEST-")):
                 shutil.copyfile(file, shadow / file.name)
         # Open tables are mapped into memory, and a scan needs few at a time.
-        self._handles.append(plyvel.DB(str(shadow), paranoid_checks=True, max_open_files=16))
+        try:
+            self._handles.append(plyvel.DB(str(shadow), paranoid_checks=True, max_open_files=16))
+        except plyvel.Error as error:
+            reason = _reason(error).replace(str(shadow), str(path))
+            raise CaffeError(f"the database {path} is truncated or corrupt: {reason}") from error
 
     def __iter__(self) -> Iterator[Record]:
         iterator = self._handles[0].iterator(fill_cache=False, verify_checksums=True)
@@ -62,6 +69,13 @@ class _LevelDB:
             yield from iterator
         finally:
             self._handles.remove(iterator)
+
+
+def _is_whole_table(path: Path) -> bool:
+    """A scan passes over a truncated table in silence, whereas a missing one is reported."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - len(_TABLE_END), 0))
+        return file.read() == _TABLE_END
 
 
 def _close(handles: list[Any], shadow: Path) -> None:
@@ -117,40 +131,66 @@ def refuse_existing(path: StrPath) -> None:
     require(not os.path.lexists(path), f"{path} already exists; remove it or choose another name")
 
 
-def write_database(
-    path: StrPath, backend: str, records: Iterable[Record], replace: bool = False
-) -> None:
-    """Creates a database. With `replace`, an old one goes once the new one is whole."""
-    write = _write_lmdb if check_backend(backend) == "lmdb" else _write_leveldb
-    replacing = replace and Path(path, _MARKER_FILES[backend.lower()]).exists()
+@contextmanager
+def database_writer(
+    path: StrPath, backend: str, replace: bool = False
+) -> Iterator[Callable[[bytes, bytes], None]]:
+    """Yields `put(key, value)`. With `replace`, an old database goes once the new one is whole."""
+    backend = check_backend(backend)
+    replacing = replace and Path(path, _MARKER_FILES[backend]).exists()
     if not replacing:
         refuse_existing(path)
-    remaining = iter(records)
-    chunks = iter(lambda: list(itertools.islice(remaining, _RECORDS_A_WRITE)), [])
+    pending: list[Record] = []
+    pending_bytes = 0
     with written_aside(path) as scratch, _database_errors("write the database", path):
-        write(scratch, chunks)
+        with (_writing_lmdb if backend == "lmdb" else _writing_leveldb)(scratch) as commit:
+
+            def put(key: bytes, value: bytes) -> None:
+                nonlocal pending_bytes
+                pending.append((key, value))
+                pending_bytes += len(value) + len(key)
+                if pending_bytes >= _BYTES_A_COMMIT:
+                    commit(pending)
+                    pending.clear()
+                    pending_bytes = 0
+
+            yield put
+            commit(pending)
         if replacing:
             shutil.rmtree(os.path.realpath(path))
 
 
-def _write_leveldb(path: Path, chunks: Iterable[list[Record]]) -> None:
+def write_database(
+    path: StrPath, backend: str, records: Iterable[Record], replace: bool = False
+) -> None:
+    with database_writer(path, backend, replace) as put:
+        for key, value in records:
+            put(key, value)
+
+
+@contextmanager
+def _writing_leveldb(path: Path) -> Iterator[Callable[[list[Record]], None]]:
+    def commit(records: list[Record]) -> None:
+        with database.write_batch() as batch:
+            for key, value in records:
+                batch.put(key, value)
+
     # Some builds of Caffe cannot read snappy.
     with plyvel.DB(str(path), create_if_missing=True, compression=None) as database:
-        for chunk in chunks:
-            with database.write_batch(sync=True) as batch:
-                for key, value in chunk:
-                    batch.put(key, value)
-        # Moves the last records from the log to a table, so that readers need not replay them.
+        yield commit
+        # Moves the last records from the log to a synced table, so that no reader replays them.
         database.compact_range()
 
 
-def _write_lmdb(path: Path, chunks: Iterable[list[Record]]) -> None:
-    size = 1 << 24
-    with lmdb.open(str(path), map_size=size, sync=False) as environment:
-        for chunk in chunks:
-            page = environment.stat()["psize"]
-            size += sum(2 * len(value) + 2 * page for _, value in chunk)
-            environment.set_mapsize(size)
-            with environment.begin(write=True) as transaction:
-                transaction.cursor().putmulti(chunk)
+@contextmanager
+def _writing_lmdb(path: Path) -> Iterator[Callable[[list[Record]], None]]:
+    def commit(records: list[Record]) -> None:
+        page = environment.stat()["psize"]
+        used = page * (environment.info()["last_pgno"] + 64)
+        environment.set_mapsize(used + sum(2 * (len(value) + page) for _, value in records))
+        with environment.begin(write=True) as transaction:
+            transaction.cursor().putmulti(records)
+
+    with lmdb.open(str(path), sync=False) as environment:
+        yield commit
         environment.sync(True)

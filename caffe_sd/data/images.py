@@ -29,6 +29,19 @@ def decode_image(content: bytes, color: bool | None) -> Image:
     return np.atleast_3d(image)
 
 
+def stored_channels(content: bytes) -> int:
+    cv2 = opencv()
+    return np.atleast_3d(
+        cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+    ).shape[2]
+
+
+def encode_image(image: Image, extension: str) -> bytes:
+    cv2 = opencv()
+    require(cv2.haveImageWriter(f".{extension}"), f'OpenCV cannot encode "{extension}" images')
+    return cv2.imencode(f".{extension}", image)[1].tobytes()
+
+
 def resize(image: Image, height: int, width: int) -> Image:
     if image.shape[:2] == (height, width):
         return image

@@ -1,9 +1,10 @@
 """A database as an endless sequence of samples."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache, partial
 from typing import TypeVar
 
 from caffe_sd.data.databases import Database, Record
@@ -16,6 +17,7 @@ R = TypeVar("R")
 # CIFAR-10 as padded floats takes 960 MB.
 CACHE_LIMIT = 1536 << 20
 _BYTES_AN_ENTRY = 400
+_ITEMS_AHEAD = 64
 
 
 @cache
@@ -28,12 +30,37 @@ def map_in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     return list(_decoders().map(function, items))
 
 
+def stream_in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Like `map_in_threads`, in order, but only a little ahead of the reader."""
+    ahead: deque[Future[R]] = deque()
+    for item in items:
+        ahead.append(_decoders().submit(function, item))
+        if len(ahead) > _ITEMS_AHEAD:
+            yield ahead.popleft().result()
+    yield from (future.result() for future in ahead)
+
+
+def decode_record(database: Database, color: bool | None, record: Record) -> Sample:
+    key, value = record
+    try:
+        return decode_datum(value, color)
+    except CaffeError as error:
+        raise CaffeError(
+            f'{database.path}: record "{key.decode(errors="replace")}": {error}'
+        ) from error
+
+
+def is_decoded_image(sample: Sample) -> bool:
+    """Only an image from OpenCV has its channels innermost."""
+    return sample[0].strides[0] < sample[0].strides[1]
+
+
 class DatumStream:
     """Samples in key order, wrapping around. A database that fits is decoded only once."""
 
     def __init__(self, database: Database, color: bool | None = None) -> None:
         self._database = database
-        self._color = color
+        self._decode = partial(decode_record, database, color)
         self._cursor: Iterator[Record] = iter(database)
         self._cursor_index = 0
         self._length: int | None = None
@@ -53,6 +80,7 @@ class DatumStream:
         mapper = map_in_threads if self._holds_images else map
         fresh = dict(zip(unread, mapper(self._decode, unread.values()), strict=True))
         samples = [fresh[index] if index in fresh else self._cache[index] for index in indices]
+        self._holds_images = is_decoded_image(samples[0])
         self._remember(fresh)
         return samples
 
@@ -68,17 +96,6 @@ class DatumStream:
             require(self._cursor_index, f"the database {self._database.path} is empty")
             self._length = self._cursor_index
             index %= self._length
-
-    def _decode(self, record: Record) -> Sample:
-        key, value = record
-        try:
-            sample = decode_datum(value, self._color)
-        except CaffeError as error:
-            name = key.decode(errors="replace")
-            raise CaffeError(f'{self._database.path}: record "{name}": {error}') from error
-        # Only a decoded image has its channels interleaved.
-        self._holds_images = not sample[0].flags.c_contiguous
-        return sample
 
     def _remember(self, fresh: dict[int, Sample]) -> None:
         self._cache_room -= sum(

@@ -125,6 +125,8 @@ class Executor:
     def backward(self, start: int, end: int) -> None:
         """Runs backward from layer `start` down to layer `end`, over the last forward pass."""
         self._ran = self._cut(self._ran, end, start)
+        if sum(len(step.calls) for step in self._ran) < len(self.route):
+            self._add_missing_steps(end, start)
         lean = self._mode is not Mode.OPEN
         before, after = self.hooks.before_backward, self.hooks.after_backward
         for step in reversed(self._ran):
@@ -143,6 +145,16 @@ class Executor:
                 for blob in step.tops:
                     if blob not in step.bottoms and blob not in self._kept:
                         blob.gradients.release()
+
+    def _add_missing_steps(self, first: int, last: int) -> None:
+        """Caffe allows backward through layers that have not run, on whatever their blobs hold."""
+        ran = {call for step in self._ran for call in step.calls}
+        missing = [c for c in self.route if first <= c.node.index <= last and c not in ran]
+        with self._precision():
+            steps = [
+                step for call in missing if call.needs_backward for step in _recorded([call], [])
+            ]
+        self._ran = sorted(self._ran + steps, key=lambda step: step.calls[0].node.index)
 
     def _cut(self, steps: list[Step], first: int, last: int) -> list[Step]:
         """The steps, with any fused one that straddles an end of the range taken apart."""
@@ -165,17 +177,23 @@ def _holds_its_blobs(call: Call) -> bool:
 
 
 def _replay(fused: Step) -> list[Step]:
-    """A step a layer, with the tapes that they would have had. No blob is changed."""
     assert isinstance(fused, TapedStep)
-    steps = [single_step(call) for call in fused.calls]
-    if fused.tape is not None:
-        blobs = {blob for call in fused.calls for blob in call.bottoms + call.tops}
-        saved = [(blob, blob.tensor) for blob in blobs]
-        saved += [(blob, blob.tensor.clone()) for blob in fused.statistics]
-        _restore(zip(fused.bottoms, fused.tape[0], strict=False))
-        for step in steps:
-            step.forward(record=True)
-        _restore(saved)
+    if fused.tape is None:
+        return [single_step(call) for call in fused.calls]
+    return _recorded(fused.calls, zip(fused.bottoms, fused.tape[0], strict=False))
+
+
+def _recorded(calls: Sequence[Call], inputs: Iterable[tuple[Blob, Tensor]]) -> list[Step]:
+    """A step a layer, each with the tape of a pass on `inputs`. No blob is changed."""
+    steps = [single_step(call) for call in calls]
+    taped = [step for step in steps if isinstance(step, TapedStep)]
+    blobs = {blob for call in calls for blob in call.bottoms + call.tops + call.aliases}
+    saved = [(blob, blob.tensor) for blob in blobs]
+    saved += [(blob, blob.tensor.clone()) for step in taped for blob in step.statistics]
+    _restore(inputs)
+    for step in taped:
+        step.forward(record=True)
+    _restore(saved)
     return steps
 
 

@@ -57,7 +57,7 @@ def describe(shape: Shape) -> str:
     return " x ".join(map(str, shape)) or "a scalar"
 
 
-def decode_blob(blob: pb.BlobProto | memoryview | bytes) -> StoredBlob:
+def decode_blob(blob: pb.BlobProto | memoryview | bytes, diff: bool = False) -> StoredBlob:
     """Reads a BlobProto, or its bytes. The array may be a read-only view of them."""
     fields = wire.split(blob.SerializeToString() if isinstance(blob, pb.BlobProto) else blob)
     legacy = any(number in fields for number in range(1, 5))
@@ -66,11 +66,8 @@ def decode_blob(blob: pb.BlobProto | memoryview | bytes) -> StoredBlob:
     else:
         shape = tuple(parse_bytes(wire.last(fields, _SHAPE, b""), pb.BlobShape()).dim)
     require(len(shape) <= 32 and min(shape, default=0) >= 0, f"a stored blob has shape {shape}")
-    values = (
-        wire.floats(fields[_DOUBLE_DATA], "<f8")
-        if fields[_DOUBLE_DATA]
-        else wire.floats(fields[_DATA])
-    )
+    doubles, singles = fields[_DOUBLE_DATA + diff], fields[_DATA + diff]
+    values = wire.floats(doubles, "<f8") if doubles else wire.floats(singles)
     require(
         len(values) == math.prod(shape) and max(shape, default=0) < 2**31,
         f"a stored blob of shape {describe(shape)} holds {len(values)} float values"

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from caffe_sd.engine.executor import Mode
 from caffe_sd.errors import CaffeError, located, require
@@ -115,7 +115,7 @@ class Solver:
             for net in self.test_nets:
                 if net.params.keys() - trained:
                     net.copy_from(*weights)
-        self._share_weights()
+        self._share_with_test_nets()
 
     def _begin_stochastic_depth(self, survival: bool | Survival) -> None:
         net = self.net
@@ -134,9 +134,13 @@ class Solver:
                 *(len(rates), rates[0], rates[-1], len(rates) - sum(rates)),
             )
 
-    def _share_weights(self) -> None:
+    def _share_with_test_nets(self) -> None:
         for net in self.test_nets:
             net.share_with(self.net)
+
+    def share_weights(self, net: Net) -> None:
+        """Makes `net` use the train net's parameters."""
+        net.share_with(self.net)
 
     @property
     def type(self) -> str:
@@ -287,7 +291,7 @@ class Solver:
 
     def test_all(self) -> list[dict[str, float]]:
         """Runs each test net for its `test_iter` batches, and returns the mean outputs."""
-        self._share_weights()
+        self._share_with_test_nets()
         rewinds = [mark_position(net) for net in self.test_nets]
         results = []
         for number, net in enumerate(self.test_nets):
@@ -363,7 +367,7 @@ class Solver:
             self._updater.restore(state.history)
         if state.weights:
             self.net.copy_from(find_weights(path, state.weights))
-        self._share_weights()
+        self._share_with_test_nets()
         self.iter, self._steps_taken = state.iteration, state.current_step
         self._displayed = (self.iter, time.perf_counter())
         self._recent_losses.clear()
@@ -393,34 +397,3 @@ def _survival_text(rates: list[float]) -> str:
         return "without stochastic depth"
     mean = sum(rates) / len(rates)
     return f"with stochastic depth, survival {rates[0]:g} to {rates[-1]:g} (mean {mean:.4g})"
-
-
-class SGDSolver(Solver):
-    rule = "SGD"
-
-
-class NesterovSolver(Solver):
-    rule = "Nesterov"
-
-
-class AdaGradSolver(Solver):
-    rule = "AdaGrad"
-
-
-class RMSPropSolver(Solver):
-    rule = "RMSProp"
-
-
-class AdaDeltaSolver(Solver):
-    rule = "AdaDelta"
-
-
-class AdamSolver(Solver):
-    rule = "Adam"
-
-
-def get_solver(path: StrPath, **options: Any) -> Solver:
-    """The solver of the file's own `type`. The options are those of `Solver`."""
-    kind = read_solver(path).type
-    classes = {cls.rule: cls for cls in Solver.__subclasses__() if cls.__module__ == __name__}
-    return classes.get(kind, Solver)(path, **options)

@@ -34,6 +34,7 @@ class Block:
     branches: tuple[Branch, ...]
     # The layers that feed nothing but the branches, and so need not run when they are dropped.
     layers: tuple[int, ...]
+    shortcut_layers: tuple[int, ...] = ()
     # The survival that a STOCHASTIC_SUM gives it in the prototxt, which also scales it in tests.
     written_survival: float | None = None
 
@@ -97,14 +98,14 @@ def _written_blocks(graph: Graph, join: Node, found: Block | None) -> list[Block
             found.shortcut if found else "none",
             (Branch(bottom, end, graph.nodes[end[0]].name),),
             layers_feeding_only(graph, [end]),
-            chance,
+            written_survival=chance,
         )
         for bottom, end, chance in uncertain
     ] or [found and replace(found, written_survival=1.0)]
 
 
 def _block_at(graph: Graph, join: Node, joins: set[int]) -> Block | None:
-    best: tuple[_Path, list[Branch]] | None = None
+    best: tuple[_Path, list[Branch], Value] | None = None
     for candidate, start in enumerate(join.sources):
         branches = []
         for bottom, end in enumerate(join.sources):
@@ -114,12 +115,15 @@ def _block_at(graph: Graph, join: Node, joins: set[int]) -> Block | None:
                 anchor = [node.name for node in paths[1].nodes if node.type in _DEEP_TYPES][-1]
                 branches.append(Branch(bottom, end, anchor))
         if branches and (best is None or len(branches) > len(best[1])):
-            best = shortcut, branches
+            best = shortcut, branches, start
     if best is None:
         return None
-    shortcut, branches = best
+    shortcut, branches, shortcut_end = best
     layers = layers_feeding_only(graph, (branch.end for branch in branches))
-    return Block(join.name, join.index, shortcut.describe(), tuple(branches), layers)
+    shortcut_layers = layers_feeding_only(graph, [shortcut_end]) if shortcut.nodes else ()
+    return Block(
+        join.name, join.index, shortcut.describe(), tuple(branches), layers, shortcut_layers
+    )
 
 
 def _is_residual(shortcut: _Path, branch: _Path) -> bool:

@@ -1,0 +1,321 @@
+"""Pictures of nets, through Graphviz.
+
+Layers that work in place share their blob's box. In a net with many residual blocks each run of
+blocks is one grid, with a cell for each block and its survival.
+"""
+
+import html
+import itertools
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from caffe_sd.errors import CaffeError, import_extra, require
+from caffe_sd.files import StrPath, write_bytes
+from caffe_sd.graph.rules import is_included
+from caffe_sd.graph.wiring import Node, build_graph, with_state
+from caffe_sd.proto import caffe_pb2 as pb
+from caffe_sd.proto.upgrade import upgrade_net
+from caffe_sd.stochdepth.blocks import Block, find_blocks
+from caffe_sd.stochdepth.survival import Survival
+from caffe_sd.views.tables import printable
+
+_MOST_BLOCKS_IN_FULL = 6
+_CELLS_A_ROW = 6
+_COLOURS = {
+    "Convolution": "#ffd9cc",
+    "Deconvolution": "#ffd9cc",
+    "Pooling": "#ffefc2",
+    "InnerProduct": "#ecd5f7",
+}
+
+
+def choose_color_by_layertype(layertype: str) -> str:
+    return (
+        "#d8f0d2"
+        if layertype.endswith(("Loss", "Accuracy"))
+        else _COLOURS.get(layertype, "#dbe7fb")
+    )
+
+
+def get_pooling_types_dict() -> dict[int, str]:
+    return {number: name for name, number in pb.PoolingParameter.PoolMethod.items()}
+
+
+def _window(settings: Any, kernel: Sequence[int], stride: Sequence[int], pad: Sequence[int]) -> str:
+    sizes = (
+        [settings.kernel_h, settings.kernel_w]
+        if settings.kernel_h
+        else [*kernel] * (2 if len(kernel) == 1 else 1)
+    )
+    extras = [
+        f"{name} {max(values)}"
+        for name, values, plain in (("stride", stride, 1), ("pad", pad, 0))
+        if values and max(values) != plain
+    ]
+    return ", ".join(["x".join(map(str, sizes)), *extras])
+
+
+def get_layer_label(
+    layer: pb.LayerParameter, rankdir: str = "LR", display_lrm: bool = False
+) -> str:
+    """The layer's type and main settings."""
+    convolution, pooling = layer.convolution_param, layer.pooling_param
+    detail = ""
+    if layer.HasField("convolution_param"):
+        window = _window(convolution, convolution.kernel_size, convolution.stride, convolution.pad)
+        detail = f"{convolution.num_output} of {window}" + f", group {convolution.group}" * (
+            convolution.group > 1
+        )
+    elif layer.type == "Pooling":
+        window = _window(pooling, [pooling.kernel_size], [pooling.stride], [pooling.pad])
+        detail = f"{get_pooling_types_dict()[pooling.pool]} {'global' if pooling.global_pooling else window}"
+    elif layer.type == "InnerProduct":
+        detail = str(layer.inner_product_param.num_output)
+    if display_lrm and layer.param:
+        detail += f" (lr_mult {', '.join(f'{spec.lr_mult:g}' for spec in layer.param)})"
+    return f"{layer.type} {detail}".strip()
+
+
+def _text(words: str) -> str:
+    # Graphviz expands backslash sequences even inside HTML labels.
+    return html.escape(printable(words)).replace("\\", "\\\\") or " "
+
+
+def _cell(lines: Sequence[str], colour: str, attributes: str = "") -> str:
+    return f'<td bgcolor="{colour}" {attributes}>{"<br/>".join(lines)}</td>'
+
+
+def _table(rows: Sequence[str]) -> str:
+    body = "".join(f"<tr>{row}</tr>" for row in rows)
+    return f'<<table border="0" cellborder="1" cellspacing="0" cellpadding="4" color="#888888">{body}</table>>'
+
+
+def _layer_rows(layers: Sequence[pb.LayerParameter], display_lrm: bool) -> list[str]:
+    return [
+        _cell(
+            [f"<b>{_text(layer.name)}</b>", _text(get_layer_label(layer, display_lrm=display_lrm))],
+            choose_color_by_layertype(layer.type),
+        )
+        for layer in layers
+    ]
+
+
+def _survival_colour(rate: float) -> str:
+    """From orange for a block that seldom survives to green for one that always does."""
+    return f"{0.33 * rate**2:.3f} 0.35 0.98"
+
+
+def _grid_rows(
+    run: Sequence[tuple[Block, float]], layers: Sequence[pb.LayerParameter]
+) -> list[str]:
+    span = f'colspan="{min(len(run), _CELLS_A_ROW)}"'
+    weighted = [
+        _text(get_layer_label(layer)) for layer in layers if layer.HasField("convolution_param")
+    ]
+    title = f"<b>{len(run)} residual block{'s' * (len(run) > 1)}</b>, {run[0][0].shortcut} shortcut"
+    cells = [
+        _cell([_text(block.name), f"survival {rate:.2f}"], _survival_colour(rate))
+        for block, rate in run
+    ]
+    rows = [
+        "".join(cells[start : start + _CELLS_A_ROW]) for start in range(0, len(cells), _CELLS_A_ROW)
+    ]
+    return [_cell([title, *weighted], "#f4f4f4", span), *rows]
+
+
+def _find_blocks(net: pb.NetParameter, phase: int | None) -> tuple[list[Node], list[Block]]:
+    """A picture is wanted most when a net does not build, so then it just has no blocks."""
+    staged = pb.NetParameter()
+    staged.CopyFrom(net)
+    try:
+        graph = build_graph(with_state(staged, pb.TRAIN if phase is None else phase))
+    except CaffeError:
+        return [], []
+    return graph.nodes, find_blocks(graph)
+
+
+class _Picture:
+    """Boxes, each holding some layers, and the blobs that flow between them."""
+
+    def __init__(self, net: pb.NetParameter, phase: int | None) -> None:
+        state = pb.NetState(phase=pb.TRAIN if phase == pb.TRAIN else pb.TEST)
+        self.layers = {
+            at: layer
+            for at, layer in enumerate(net.layer)
+            if phase is None or _is_in_phase(layer, state)
+        }
+        self.box_of = {at: at for at in self.layers}
+        self.flows: list[tuple[int, int, str]] = []
+        producers: dict[str, list[int]] = {}
+        for at, layer in self.layers.items():
+            self.flows += [
+                (source, at, blob) for blob in layer.bottom for source in producers.get(blob, [])
+            ]
+            sources = producers.get(layer.bottom[0], []) if layer.bottom else []
+            if len(sources) == 1 and list(layer.top) == list(layer.bottom):
+                self.box_of[at] = self.box_of[sources[0]]
+            for top in layer.top:
+                # Layers of different phases may make the same blob.
+                producers[top] = [at] + ([] if top in layer.bottom else producers.get(top, []))
+
+    def merge(self, groups: Sequence[Sequence[int]]) -> None:
+        """Makes one box of each group's boxes, known by the group's first layer."""
+        target = {self.box_of[at]: group[0] for group in groups for at in group}
+        self.box_of = {at: target.get(box, box) for at, box in self.box_of.items()}
+
+
+def _is_in_phase(layer: pb.LayerParameter, state: pb.NetState) -> bool:
+    """Levels and stages are not asked for, so only a rule's phase counts."""
+    rules = pb.LayerParameter(name=layer.name)
+    rules.include.extend(
+        pb.NetStateRule(phase=r.phase if r.HasField("phase") else None) for r in layer.include
+    )
+    rules.exclude.extend(
+        pb.NetStateRule(phase=r.phase) for r in layer.exclude if r.HasField("phase")
+    )
+    return is_included(rules, state)
+
+
+def _runs(
+    nodes: Sequence[Node], blocks: Sequence[Block], rates: Sequence[float]
+) -> list[list[tuple[Block, float]]]:
+    """Neighbouring blocks that look alike, with nothing but in-place layers between them."""
+    runs: list[list[tuple[Block, float]]] = []
+    looks = None
+    for block, rate in zip(blocks, rates, strict=True):
+        before, looks = (
+            looks,
+            (block.shortcut, [get_layer_label(nodes[at].param) for at in block.layers]),
+        )
+        between = (
+            set(range(runs[-1][-1][0].join + 1, block.join))
+            - {*block.layers, *block.shortcut_layers}
+            if runs
+            else ()
+        )
+        if looks == before and all(
+            nodes[at].type == "Split" or nodes[at].tops == nodes[at].bottoms for at in between
+        ):
+            runs[-1].append((block, rate))
+        else:
+            runs.append([(block, rate)])
+    return runs
+
+
+def get_pydot_graph(
+    caffe_net: pb.NetParameter,
+    rankdir: str | None = None,
+    label_edges: bool = True,
+    phase: int | None = None,
+    display_lrm: bool = False,
+    survival: Survival | None = None,
+    expand: bool = False,
+) -> Any:
+    """The net as a pydot graph. `expand` shows every layer however many blocks there are."""
+    require(
+        rankdir in (None, "LR", "RL", "TB", "BT"),
+        f'rankdir must be LR, RL, TB or BT, not "{rankdir}"',
+    )
+    pydot = import_extra("pydot", "pictures")
+    net = pb.NetParameter()
+    net.CopyFrom(caffe_net)
+    upgrade_net(net)
+    picture = _Picture(net, phase)
+    nodes, blocks = _find_blocks(net, phase)
+    rates = (survival or Survival()).rates_of(blocks)
+
+    def written(indices: Sequence[int]) -> list[int]:
+        return [nodes[at].written_at for at in indices if nodes[at].written_at in picture.layers]
+
+    in_grids = len(blocks) > _MOST_BLOCKS_IN_FULL and not expand
+    rankdir = rankdir or ("TB" if in_grids else "LR")
+    dot = pydot.Dot(
+        "net", graph_type="digraph", rankdir=rankdir, fontname="Helvetica", ranksep=0.35
+    )
+    dot.set_node_defaults(shape="plain", fontname="Helvetica", fontsize=11)
+    dot.set_edge_defaults(fontname="Helvetica", fontsize=9, color="#555555")
+    grids, parents = {}, {}
+    if in_grids:
+        runs = _runs(nodes, blocks, rates)
+        groups = [
+            written(
+                [
+                    at
+                    for block, _ in run
+                    for at in (block.join, *block.layers, *block.shortcut_layers)
+                ]
+            )
+            for run in runs
+        ]
+        picture.merge(groups)
+        for run, group in zip(runs, groups, strict=True):
+            grids[group[0]] = _grid_rows(run, [net.layer[at] for at in written(run[0][0].layers)])
+    else:
+        for number, (block, rate) in enumerate(zip(blocks, rates, strict=True)):
+            label = f"<{_text(block.name)}: survival {rate:.2f}>"
+            cluster = pydot.Cluster(
+                f"block{number}",
+                label=label,
+                style="rounded,filled",
+                fillcolor=f'"{_survival_colour(rate)}"',
+            )
+            dot.add_subgraph(cluster)
+            parents.update({picture.box_of[at]: cluster for at in written(block.layers)})
+
+    by_box = sorted(picture.layers, key=picture.box_of.__getitem__)
+    for box, members in itertools.groupby(by_box, picture.box_of.__getitem__):
+        rows = grids.get(box) or _layer_rows([net.layer[at] for at in members], display_lrm)
+        parents.get(box, dot).add_node(pydot.Node(f"n{box}", label=_table(rows)))
+    for source, target, blob in dict.fromkeys(
+        (picture.box_of[a], picture.box_of[b], blob) for a, b, blob in picture.flows
+    ):
+        if source != target:
+            is_news = label_edges and source not in grids and blob != net.layer[source].name
+            dot.add_edge(
+                pydot.Edge(
+                    f"n{source}", f"n{target}", **({"label": f"<{_text(blob)}>"} if is_news else {})
+                )
+            )
+    return dot
+
+
+def draw_net(
+    caffe_net: pb.NetParameter,
+    rankdir: str | None = None,
+    ext: str = "png",
+    phase: int | None = None,
+    display_lrm: bool = False,
+    **options: Any,
+) -> bytes:
+    """The picture's bytes. `options` are `survival` and `expand`."""
+    dot = get_pydot_graph(caffe_net, rankdir, phase=phase, display_lrm=display_lrm, **options)
+    if ext in ("dot", "gv", "raw"):
+        return dot.to_string().encode()
+    require(ext in dot.formats, f'"{ext}" is not a picture format; use png, svg, pdf or dot')
+    require(
+        shutil.which("dot"),
+        "drawing needs Graphviz; run: apt install graphviz (or: brew install graphviz)",
+    )
+    try:
+        return dot.create(format=ext, encoding="utf-8")
+    except AssertionError as error:  # how pydot reports that Graphviz failed
+        raise CaffeError(f"Graphviz could not draw the net: {error}") from error
+
+
+def draw_net_to_file(
+    caffe_net: pb.NetParameter,
+    filename: StrPath,
+    rankdir: str | None = None,
+    phase: int | None = None,
+    display_lrm: bool = False,
+    **options: Any,
+) -> None:
+    """The file's extension gives the format."""
+    write_bytes(
+        filename,
+        draw_net(
+            caffe_net, rankdir, Path(filename).suffix[1:].lower(), phase, display_lrm, **options
+        ),
+    )

@@ -1,0 +1,5 @@
+"""`make` turns this into build/tools/upgrade_net_proto_binary."""
+
+from caffe_sd.cli.main import run
+
+run("upgrade_net_proto_binary")
