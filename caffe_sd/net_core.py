@@ -216,7 +216,7 @@ class NetCore:
             stored = read_weights(path)
             with located(path):
                 calls = net_weights.load_stored(self.assembly, stored, path)
-            self._adopt_factors(stored.scaled, {call.node.name for call in calls})
+            self._adopt_factors(stored.scaled, net_weights.filled_layers(self.assembly, calls))
             loaded += calls
         net_weights.report_unloaded(self.assembly, loaded, ", ".join(map(os.fspath, paths)))
 

@@ -75,12 +75,21 @@ def load_stored(assembly: Assembly, stored: StoredNet, path: StrPath) -> list[Ca
     return [call for call, _ in pairs]
 
 
+def filled_layers(assembly: Assembly, loaded: Sequence[Call]) -> set[str]:
+    """The loaded layers, and those that share all their blobs with them."""
+    filled = {blob.values for call in loaded for blob in call.layer.blobs}
+    calls = [call for call in assembly.calls if call.layer.blobs]
+    return {
+        call.node.name for call in calls if all(blob.values in filled for blob in call.layer.blobs)
+    }
+
+
 def report_unloaded(assembly: Assembly, loaded: Sequence[Call], paths: str) -> None:
-    filled = {id(blob.values) for call in loaded for blob in call.layer.blobs}
+    filled = filled_layers(assembly, loaded)
     missing = [
         call.node.name
         for call in assembly.calls
-        if any(id(blob.values) not in filled for blob in call.layer.blobs)
+        if call.layer.blobs and call.node.name not in filled
     ]
     if missing:
         logger.warning(

@@ -19,6 +19,9 @@ class Context:
     precision: str = "fp32"
     seed: int = 0
     data_root: StrPath | None = None
+    # In a parallel run, rank r of n takes batches and random draws r, r + n, r + 2n, ...
+    rank: int = 0
+    ranks: int = 1
 
     def __post_init__(self) -> None:
         require(
@@ -43,7 +46,8 @@ def memory_size(device: torch.device) -> int:
 @dataclass
 class _Defaults:
     use_gpu: bool = False
-    gpu: int = 0
+    # torchrun gives each process of a machine its own LOCAL_RANK.
+    gpu: int = field(default_factory=lambda: int(os.environ.get("LOCAL_RANK", 0)))
     seed: int = field(default_factory=lambda: secrets.randbits(63))
     seeds_taken: int = 0
 

@@ -1,5 +1,6 @@
 """From --gpu and the other running flags to a Context."""
 
+import os
 from argparse import Namespace
 from dataclasses import replace
 
@@ -20,6 +21,7 @@ def parse_gpus(flag: str | None) -> list[torch.device]:
     require(
         all(map(str.isdecimal, parts)), f'--gpu takes numbers with commas, or "all", not "{flag}"'
     )
+    require(len(set(parts)) == len(parts), f"--gpu {flag} names a GPU twice")
     return [gpu_device(int(part)) for part in parts]
 
 
@@ -28,10 +30,13 @@ def context_from(args: Namespace, solver_gpu: int | None = None) -> Context:
     tune_allocator()
     context = default_context(args.precision, args.data_root)
     gpus = parse_gpus(args.gpu)
-    require(len(gpus) <= 1, "running on several GPUs is not supported yet; give one, as in --gpu 0")
+    local_rank = os.environ.get("LOCAL_RANK")
+    if local_rank is not None and len(gpus) > 1:
+        require(int(local_rank) < len(gpus), f"--gpu names no GPU for local rank {local_rank}")
+        gpus = [gpus[int(local_rank)]]
     if not gpus and solver_gpu is not None:
         if torch.cuda.is_available():
-            gpus = [gpu_device(solver_gpu)]
+            gpus = [gpu_device(solver_gpu if local_rank is None else int(local_rank))]
         else:
             logger.warning("solver_mode is GPU, but there is no GPU here: training on the CPU")
     if not gpus:

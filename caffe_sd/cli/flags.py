@@ -110,7 +110,9 @@ def add_running(parser: Parser) -> None:
 
 
 def add_device(parser: Parser) -> None:
-    parser.add_argument("--gpu", metavar="ID", help="run on this GPU")
+    parser.add_argument(
+        "--gpu", metavar="ID", help='the GPU to run on; to train on several, 0,1 or "all"'
+    )
     parser.add_argument(
         "--precision",
         choices=("fp32", "bf16"),

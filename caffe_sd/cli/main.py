@@ -83,10 +83,12 @@ def _dispatch(words: list[str], program: str) -> None:
     command.add_arguments(parser, name)
     parser.add_logging()
     args = parser.parse(words)
-    args.command = name
+    args.command, args.words = name, [name, *words]
     if args.minloglevel is not None:
         logs.set_level(args.minloglevel)
-    if args.log_dir:
+    if os.environ.get("RANK", "0") != "0" and "WORLD_SIZE" in os.environ:
+        logs.set_level(2)
+    elif args.log_dir:
         _log_to_folder(args.log_dir)
     command.run(args)
 

@@ -18,6 +18,8 @@ def handling_signals(solver: Solver, on_interrupt: str, on_hangup: str) -> Itera
 
     def handle(number: int, _: FrameType | None) -> None:
         effect = effects[signal.Signals(number)]
+        if number == signal.SIGTERM:
+            solver.request("snapshot")
         solver.request(effect)
         if number == signal.SIGINT and effect == "stop":
             signal.signal(signal.SIGINT, signal.default_int_handler)  # a second Ctrl-C quits
@@ -34,7 +36,7 @@ def handling_signals(solver: Solver, on_interrupt: str, on_hangup: str) -> Itera
 def showing_progress(solver: Solver) -> Iterator[None]:
     """On a terminal, a bar under the log with the loss and the time left."""
     terminal = sys.stderr
-    if not terminal.isatty():
+    if not (terminal.isatty() and solver.team.leads):
         yield
         return
     bar = tqdm(

@@ -1,8 +1,10 @@
 """train and train_stochdep."""
 
+import os
 from argparse import Namespace
 
 from caffe_sd.cli import flags
+from caffe_sd.cli.ranks import end_with_rank_0, start_ranks
 from caffe_sd.errors import require
 
 _EFFECTS = ("stop", "snapshot", "none")
@@ -49,18 +51,22 @@ def run(args: Namespace) -> None:
     if args.weights:
         settings.weights[:] = [args.weights]
 
-    from caffe_sd.cli.devices import context_from
+    from caffe_sd.cli.devices import context_from, parse_gpus
     from caffe_sd.cli.session import handling_signals, showing_progress
     from caffe_sd.logs import logger
-    from caffe_sd.solver.snapshots import SnapshotFolder
+    from caffe_sd.solver.snapshots import Snapshots
     from caffe_sd.solver.solver import Solver
 
+    gpus = parse_gpus(args.gpu)
+    if len(gpus) > 1 and "RANK" not in os.environ:
+        start_ranks(len(gpus), args.words)
+    end_with_rank_0()
     # GPU is the field's default, but Caffe obeys it only when the file says so.
     wants_gpu = settings.HasField("solver_mode") and settings.solver_mode == settings.GPU
     context = context_from(args, settings.device_id if wants_gpu else None)
     state = args.snapshot
     if args.resume:
-        state = SnapshotFolder(settings, args.solver).newest_whole() or state
+        state = Snapshots(settings, args.solver).newest_whole() or state
         logger.info("Resuming from %s", state or "nothing: there is no snapshot yet")
     if state:
         settings.ClearField("weights")
@@ -71,3 +77,4 @@ def run(args: Namespace) -> None:
     logger.info("Starting Optimization")
     with handling_signals(solver, args.sigint_effect, args.sighup_effect), showing_progress(solver):
         solver.solve()
+    solver.team.disband()

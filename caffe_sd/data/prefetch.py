@@ -10,9 +10,9 @@ Batch = TypeVar("Batch")
 class Prefetcher(Generic[Batch]):
     """`load(k)` must depend only on k. Its errors are raised when that batch is asked for."""
 
-    def __init__(self, load: Callable[[int], Batch], depth: int = 2) -> None:
+    def __init__(self, load: Callable[[int], Batch], stride: int = 1) -> None:
         self._load = load
-        self._depth = depth
+        self._stride = stride
         self._thread = ThreadPoolExecutor(1, "caffe-sd-data")
         self._ahead: dict[int, Future[Batch]] = {}
 
@@ -22,7 +22,7 @@ class Prefetcher(Generic[Batch]):
         else:
             self.discard()
             batch = self._load(number)
-        for later in range(number + 1, number + 1 + self._depth):
+        for later in (number + self._stride, number + 2 * self._stride):
             if later not in self._ahead:
                 self._ahead[later] = self._thread.submit(self._load, later)
         return batch

@@ -1,5 +1,6 @@
 """Makes the layers, blobs and parameters that a graph describes."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -28,6 +29,10 @@ class Learnable:
     spec: pb.ParamSpec
     # (layer index, blob index) of each use; the first is the owner.
     uses: list[tuple[int, int]] = field(default_factory=list)
+
+    def is_used_by(self, layers: Collection[int] | None) -> bool:
+        """None stands for all layers."""
+        return layers is None or any(layer in layers for layer, _ in self.uses)
 
 
 def layer_context(context: Context, node: Node) -> Context:

@@ -67,9 +67,13 @@ class Layer:
         blob.values.fill = partial(fill, filler, shape, seed)
         self.blobs.append(blob)
 
+    def next_draw(self) -> int:
+        """The number of this rank's next batch or random draw."""
+        self.draws += self.context.ranks
+        return self.draws - self.context.ranks + self.context.rank
+
     def next_seed(self) -> int:
-        self.draws += 1
-        return derive_seed(self.context.seed, self.draws)
+        return derive_seed(self.context.seed, self.next_draw())
 
     def next_generator(self, device: torch.device) -> torch.Generator:
         return torch.Generator(device).manual_seed(self.next_seed())

@@ -41,7 +41,7 @@ class Prefetching(Layer):
     def start(self, batch_size: int) -> None:
         require(batch_size, "batch_size must be given and positive")
         self.batch_size = batch_size
-        self._prefetcher = Prefetcher(self.load)
+        self._prefetcher = Prefetcher(self.load, self.context.ranks)
 
     def resume(self, context: Context, draws: int, carried: list[Tensor]) -> None:
         self._prefetcher.discard()
@@ -60,8 +60,7 @@ class Prefetching(Layer):
         return self.shapes[: len(self.param.top)]
 
     def forward(self) -> list[Tensor]:
-        batch = self._prefetcher.get(self.draws)[: len(self.param.top)]
-        self.draws += 1
+        batch = self._prefetcher.get(self.next_draw())[: len(self.param.top)]
         return [torch.from_numpy(array).to(self.context.device) for array in batch]
 
 

@@ -106,8 +106,7 @@ class MemoryData(Layer):
 
     def forward(self) -> list[Tensor]:
         require(self.arrays, "it has no data; call set_input_arrays first")
-        start = self.draws * self.shape[0] % len(self.arrays[0])
-        self.draws += 1
+        start = self.next_draw() * self.shape[0] % len(self.arrays[0])
         batches = (
             np.array(array[start : start + self.shape[0]], np.float32) for array in self.arrays
         )

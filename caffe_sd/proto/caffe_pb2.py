@@ -1,5 +1,7 @@
 """Every message and enum of caffe.proto, under the names that protoc would give them."""
 
+import copyreg
+
 from google.protobuf.internal.enum_type_wrapper import EnumTypeWrapper
 
 from caffe_sd.proto.schema import POOL, message_class
@@ -7,10 +9,16 @@ from caffe_sd.proto.schema import POOL, message_class
 DESCRIPTOR = POOL.FindFileByName("caffe.proto")
 
 
+def _reduce(message):
+    # protobuf's own would look a nested message up in the default pool.
+    return type(message), (), message.__getstate__()
+
+
 def _publish(descriptor, qualified_name):
     cls = message_class(descriptor.full_name)
     # Pickle finds a class by these two.
     cls.__module__, cls.__qualname__ = __name__, qualified_name
+    copyreg.pickle(cls, _reduce)
     for name, nested in descriptor.nested_types_by_name.items():
         setattr(cls, name, _publish(nested, f"{qualified_name}.{name}"))
     return cls

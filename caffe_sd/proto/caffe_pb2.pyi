@@ -1937,7 +1937,7 @@ class SurvivalRecord(_message.Message):
     def __init__(self, version: _Optional[int] = ..., scaled: _Optional[_Iterable[_Union[SurvivalRecord.Scaled, _Mapping]]] = ...) -> None: ...
 
 class RunRecord(_message.Message):
-    __slots__ = ("version", "seed", "net", "survival", "recent_loss")
+    __slots__ = ("version", "seed", "net", "survival", "recent_loss", "other_rank")
     class LayerProgress(_message.Message):
         __slots__ = ("name", "draws", "carried")
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -1957,9 +1957,11 @@ class RunRecord(_message.Message):
     NET_FIELD_NUMBER: _ClassVar[int]
     SURVIVAL_FIELD_NUMBER: _ClassVar[int]
     RECENT_LOSS_FIELD_NUMBER: _ClassVar[int]
+    OTHER_RANK_FIELD_NUMBER: _ClassVar[int]
     version: int
     seed: int
     net: _containers.RepeatedCompositeFieldContainer[RunRecord.NetProgress]
     survival: _containers.RepeatedScalarFieldContainer[float]
     recent_loss: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, version: _Optional[int] = ..., seed: _Optional[int] = ..., net: _Optional[_Iterable[_Union[RunRecord.NetProgress, _Mapping]]] = ..., survival: _Optional[_Iterable[float]] = ..., recent_loss: _Optional[_Iterable[float]] = ...) -> None: ...
+    other_rank: _containers.RepeatedCompositeFieldContainer[RunRecord.NetProgress]
+    def __init__(self, version: _Optional[int] = ..., seed: _Optional[int] = ..., net: _Optional[_Iterable[_Union[RunRecord.NetProgress, _Mapping]]] = ..., survival: _Optional[_Iterable[float]] = ..., recent_loss: _Optional[_Iterable[float]] = ..., other_rank: _Optional[_Iterable[_Union[RunRecord.NetProgress, _Mapping]]] = ...) -> None: ...

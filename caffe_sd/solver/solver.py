@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import ClassVar
 
 from caffe_sd.engine.executor import Mode
@@ -20,7 +21,8 @@ from caffe_sd.runtime import Context, default_context
 from caffe_sd.seeds import derive_seed
 from caffe_sd.solver import lr_policies, nets, reports
 from caffe_sd.solver.divergence import NotFinite, check_weights, first_fault, mark_position
-from caffe_sd.solver.snapshots import SnapshotFiles, SnapshotFolder
+from caffe_sd.solver.snapshots import Snapshots
+from caffe_sd.solver.parallel import Team
 from caffe_sd.solver.state import (
     RUN_VERSION,
     State,
@@ -28,13 +30,9 @@ from caffe_sd.solver.state import (
     progress_of,
     read_state,
     resume_net,
-    write_state,
 )
 from caffe_sd.solver.update import Updater, check_rule
 from caffe_sd.stochdepth.survival import Survival
-
-# Half the promised ten minutes, which leaves room for a slow iteration or a test.
-RECOVERY_SECONDS = 300.0
 
 
 def _check(settings: pb.SolverParameter) -> None:
@@ -76,17 +74,23 @@ class Solver:
         settings = self.param
         settings.type = self.rule or settings.type
         context = context or default_context(precision, data_root)
-        self._seed = settings.random_seed if settings.random_seed >= 0 else context.seed
-        self.snapshots = SnapshotFolder(settings, path)
+        self.team = team = Team(context.device)
+        self._seed = (
+            settings.random_seed if settings.random_seed >= 0 else team.gather(context.seed)[0]
+        )
+        self.snapshots = Snapshots(settings, path)
         with located(path or "the solver"):
             _check(settings)
             sources = [nets.train_source(settings, context.data_root)]
             sources += nets.test_sources(settings, context.data_root)
+        shared_out = replace(context, rank=team.rank, ranks=team.size)
         self.net, *self.test_nets = (
             net_class(
                 source.definition,
                 source.definition.state.phase,
-                context=replace(context, seed=derive_seed(self._seed, number)),
+                context=replace(
+                    context if number else shared_out, seed=derive_seed(self._seed, number)
+                ),
                 source=source.origin,
             )
             for number, source in enumerate(sources)
@@ -98,10 +102,11 @@ class Solver:
         self._updater = Updater(settings, self.net.assembly.learnables)
         self._callbacks: list[tuple[Callable[[], object], Callable[[], object]]] = []
         self._requests: set[str] = set()
-        self._recovery: SnapshotFiles | None = None
-        self._saved_iter: int | None = None
-        self._saved_at = time.monotonic()
+        self._just_resumed = False
+        self._ranks_agree = False
         self._displayed = (0, time.perf_counter())
+        #: False if nobody will look at the blobs after the last iteration.
+        self.keeps_blobs = True
         #: Called after each iteration of `solve` and `step`.
         self.on_iteration: Callable[[], object] = lambda: None
 
@@ -170,50 +175,84 @@ class Solver:
     def solve(self, resume_file: StrPath | None = None) -> None:
         """Trains to `max_iter`, then snapshots, displays and tests as the settings say."""
         settings = self.param
-        if settings.snapshot or settings.snapshot_after_train:
-            self.snapshots.check_writable()
-        logger.info("Solving %s", self.net.name)
-        logger.info("Learning Rate Policy: %s", settings.lr_policy)
         if resume_file is not None:
             self.restore(resume_file)
-        self._run(settings.max_iter, recovering=True)
-        stopped = "stop" in self._requests
-        self._requests.clear()
-        if (settings.snapshot_after_train or stopped) and self._saved_iter != self.iter:
-            self.snapshot()
+        if self.team.leads and (settings.snapshot or settings.snapshot_after_train):
+            self.snapshots.check_writable()
+        if not self.iter:
+            self.snapshots.warn_of_abandoned_run()
+        logger.info("Solving %s", self.net.name)
+        logger.info("Learning Rate Policy: %s", settings.lr_policy)
+        stopped = self._run(settings.max_iter, recovering=True)
+        if (settings.snapshot_after_train or stopped) and self.team.gather(
+            self.snapshots.saved_iteration
+        )[0] != self.iter:
+            self._save(
+                recovery=not settings.snapshot_after_train, progress=self._progress_of_ranks()
+            )
         if stopped:
             logger.info("Optimization stopped early.")
             return
         if self._is_due(settings.display):
             self._display_final_loss()
-        if self._is_due(settings.test_interval):
+        if self._is_due(settings.test_interval) and self.team.leads:
             self.test_all()
-        self._drop_recovery()
+        self.snapshots.drop_recoveries()
         logger.info("Optimization Done.")
 
     def step(self, iterations: int) -> None:
         """Trains for that many iterations. Afterwards the blobs hold the last one's values."""
-        if self._saved_iter != self.iter:
-            self._recent_losses.clear()
         self._run(self.iter + iterations, recovering=False)
 
-    def _run(self, stop: int, recovering: bool) -> None:
+    def _run(self, stop: int, recovering: bool) -> bool:
+        """Returns whether it was asked to stop early."""
         settings = self.param
-        while self.iter < stop and "stop" not in self._requests:
-            if self._is_due(settings.test_interval) and (self.iter or settings.test_initialization):
+        if not self._just_resumed:
+            self._recent_losses.clear()
+        self._just_resumed = False
+        self._bring_ranks_into_step()
+        while self.iter < stop:
+            is_tested = self._is_due(settings.test_interval) and (
+                self.iter or settings.test_initialization
+            )
+            if is_tested and self.team.leads:
                 self.test_all()
-                if "stop" in self._requests:
-                    break
-            is_watched = self._callbacks or (self.iter == stop - 1 and self.keeps_blobs)
-            self._iterate(Mode.OPEN if is_watched else Mode.TRAIN)
-            if self._is_due(settings.snapshot) or "snapshot" in self._requests:
-                self._snapshot_and_go_on()
-            elif recovering and time.monotonic() - self._saved_at > RECOVERY_SECONDS:
-                self._snapshot_and_go_on(recovery=True)
+            if not self._is_interrupted:
+                is_watched = self._callbacks or (self.iter == stop - 1 and self.keeps_blobs)
+                self._iterate(Mode.OPEN if is_watched else Mode.TRAIN)
+            if recovering and self.team.leads and self.snapshots.is_recovery_due:
+                self._requests.add("recover")
+            actions = self._agreed_actions()
+            is_due = self._is_due(settings.snapshot) and self.iter > 0
+            if is_due or actions & {"snapshot", "recover"}:
+                self._save_and_go_on(recovery=not (is_due or "snapshot" in actions))
             self.on_iteration()
+            if "stop" in actions:
+                return True
+        return False
 
-    #: False if nobody will look at the blobs after the last iteration.
-    keeps_blobs = True
+    @property
+    def _is_interrupted(self) -> bool:
+        """A team goes on to the end of the iteration, where all its ranks hear of the request."""
+        return "stop" in self._requests and self.team.size == 1
+
+    def _agreed_actions(self) -> set[str]:
+        """What any rank was asked to do."""
+        names = ("stop", "snapshot", "recover")
+        votes = self.team.mean([name in self._requests for name in names])
+        actions = {name for name, vote in zip(names, votes, strict=True) if vote}
+        self._requests -= actions
+        return actions
+
+    def _bring_ranks_into_step(self) -> None:
+        if not self._ranks_agree:
+            iterations = self.team.gather(self.iter)
+            require(
+                len(set(iterations)) == 1,
+                f"the ranks are at iterations {iterations}; they must all see the same snapshots",
+            )
+            self.team.copy_leaders_weights(self.net)
+            self._ranks_agree = True
 
     def _choose_layers(self) -> None:
         self.net.stochdep_iteration = self.iter
@@ -231,8 +270,11 @@ class Solver:
             on_start()
         net.set_debug_info(display and settings.debug_info)
         loss = 0.0
-        for _ in range(settings.iter_size):
+        for _ in range(settings.iter_size - 1):
             loss += self._forward(mode)
+            net.run_backward()
+        loss += self._forward(mode)
+        with self.team.averaging_gradients(net, set(net.layers_chosen) or None):
             net.run_backward()
         self._smooth(loss / settings.iter_size)
         if display:
@@ -250,7 +292,7 @@ class Solver:
         return loss
 
     def _smooth(self, loss: float) -> None:
-        self._recent_losses.append(loss)
+        self._recent_losses.extend(self.team.mean([loss]))
         self.smoothed_loss = sum(self._recent_losses) / len(self._recent_losses)
 
     def _display(self) -> None:
@@ -264,7 +306,14 @@ class Solver:
             self.param.display,
             self.smoothed_loss,
         )
-        reports.log_outputs("Train", self.net, reports.output_values(self.net))
+        outputs = reports.output_values(self.net)
+        by_rank = self.team.gather([value for _, value in outputs])
+        if all(len(values) == len(outputs) for values in by_rank):
+            outputs = [
+                (name, sum(values) / len(values))
+                for (name, _), *values in zip(outputs, *by_rank, strict=True)
+            ]
+        reports.log_outputs("Train", self.net, outputs)
 
     def _display_final_loss(self) -> None:
         # In Caffe this pass moves the BatchNorm statistics after the snapshot. Under stochastic
@@ -299,7 +348,7 @@ class Solver:
             net.set_debug_info(self.param.debug_info)
             score, batches = reports.Score(net), self.param.test_iter[number]
             for batch in range(batches):
-                if "stop" in self._requests:
+                if self._is_interrupted:
                     logger.info("Test interrupted.")
                     for rewind in rewinds:
                         rewind()  # a resumed run repeats these tests
@@ -314,50 +363,45 @@ class Solver:
 
     # Snapshots
 
-    def _run_record(self) -> pb.RunRecord:
-        return pb.RunRecord(
+    def _survival(self) -> list[float]:
+        return self.net.survival_rates if self.stochastic_depth else []
+
+    def _progress_of_ranks(self) -> list[pb.RunRecord.NetProgress]:
+        return self.team.gather(progress_of(self.net))
+
+    def snapshot(self) -> None:
+        """Writes `<snapshot_prefix>_iter_<i>.caffemodel`, then `.solverstate`; on rank 0 only."""
+        self._save(recovery=False, progress=[progress_of(self.net)])
+
+    def _save(self, recovery: bool, progress: list[pb.RunRecord.NetProgress]) -> None:
+        if not self.team.leads:
+            return
+        check_weights(self.net, self.iter)
+        run = pb.RunRecord(
             version=RUN_VERSION,
             seed=self._seed,
-            net=map(progress_of, [self.net, *self.test_nets]),
-            survival=self.net.survival_rates if self.stochastic_depth else [],
+            net=[progress[0], *map(progress_of, self.test_nets)],
+            other_rank=progress[1:],
+            survival=self._survival(),
             recent_loss=self._recent_losses,
         )
-
-    def snapshot(self, recovery: bool = False) -> None:
-        """Writes `<snapshot_prefix>_iter_<i>.caffemodel`, then `.solverstate`."""
-        check_weights(self.net, self.iter)
-        files, hdf5 = self.snapshots.files(self.iter, recovery), self.snapshots.is_hdf5
-        kind = "HDF5" if hdf5 else "binary proto"
-        self.snapshots.check_writable()
-        logger.info("Snapshotting to %s file %s", kind, files.weights)
-        deployed = self.test_nets[0] if self.test_nets else self.net
-        self.net.write_weights(files.weights, hdf5, self.param.snapshot_diff, deployed)
-        logger.info("Snapshotting solver state to %s file %s", kind, files.state)
         history = [StoredBlob(array) for array in self._updater.history()]
-        state = State(self.iter, self._steps_taken, files.weights, history, self._run_record())
-        write_state(files.state, state, hdf5)
-        if files != self._recovery:
-            self._drop_recovery()
-        self._saved_at = time.monotonic()
-        if recovery:
-            self._recovery = files
-        else:
-            self._saved_iter = self.iter
+        deployed = self.test_nets[0] if self.test_nets else self.net
+        write_weights = partial(
+            self.net.write_weights, diffs=self.param.snapshot_diff, deployed=deployed
+        )
+        self.snapshots.write(
+            State(self.iter, self._steps_taken, "", history, run), write_weights, recovery
+        )
 
-    def _snapshot_and_go_on(self, recovery: bool = False) -> None:
-        self._requests.discard("snapshot")
+    def _save_and_go_on(self, recovery: bool) -> None:
+        progress = self._progress_of_ranks()
         try:
-            self.snapshot(recovery)
+            self._save(recovery, progress)
         except NotFinite:
             raise
         except CaffeError as error:
             logger.error("The snapshot failed; training goes on and will try again: %s", error)
-            self._saved_at = time.monotonic() - RECOVERY_SECONDS * 0.8
-
-    def _drop_recovery(self) -> None:
-        if self._recovery:
-            self._recovery.remove()
-            self._recovery = None
 
     def restore(self, path: StrPath) -> None:
         """Goes on from a .solverstate, ours or Caffe's."""
@@ -371,14 +415,14 @@ class Solver:
         self.iter, self._steps_taken = state.iteration, state.current_step
         self._displayed = (self.iter, time.perf_counter())
         self._recent_losses.clear()
-        recovery = self.snapshots.files(self.iter, recovery=True)
-        if os.path.abspath(path) == os.path.abspath(recovery.state):
-            self._recovery = recovery
+        self._just_resumed, self._ranks_agree = True, False
+        if self.team.leads:
+            self.snapshots.take_over(path, self.iter)
         if state.run:
             self._resume_run(state.run)
 
     def _resume_run(self, run: pb.RunRecord) -> None:
-        before, now = list(run.survival), list(self._run_record().survival)
+        before, now = list(run.survival), self._survival()
         if before != now:
             logger.warning(
                 "The snapshot was trained %s, but this run goes on %s",
@@ -387,8 +431,11 @@ class Solver:
         if self.param.random_seed < 0:
             self._seed = run.seed
         self._recent_losses.extend(run.recent_loss)
+        stored = list(run.net)
+        if 0 < self.team.rank <= len(run.other_rank):
+            stored[0] = run.other_rank[self.team.rank - 1]
         for number, net in enumerate([self.net, *self.test_nets]):
-            progress = run.net[number].layer if number < len(run.net) else []
+            progress = stored[number].layer if number < len(stored) else []
             resume_net(net, progress, derive_seed(self._seed, number))
 
 

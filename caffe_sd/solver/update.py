@@ -43,9 +43,8 @@ class Updater:
         """Updates the parameters of `layers`, or all. The rest keep weights and history as is."""
         scale = self._clipping_scale() / self.settings.iter_size
         for (lr_mult, decay_mult), group in self._by_multipliers.items():
-            if layers is not None:
-                group = [one for one in group if any(layer in layers for layer, _ in one.uses)]
-            if lr_mult and group:
+            group = [one for one in group if one.is_used_by(layers)] if lr_mult else []
+            if group:
                 decay = self.settings.weight_decay * decay_mult
                 self._update(group, scale, decay, rate * lr_mult, iteration)
 

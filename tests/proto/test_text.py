@@ -113,7 +113,8 @@ def test_an_override_replaces_the_field(assignment, expected):
 
 def test_messages_survive_pickling():
     net = read_net(write("net", NET))
-    assert pickle.loads(pickle.dumps(net)) == net
+    for message in (net, pb.RunRecord.LayerProgress(draws=1)):
+        assert pickle.loads(pickle.dumps(message)) == message
 
 
 def test_the_compiled_schema_is_that_of_caffe_proto():

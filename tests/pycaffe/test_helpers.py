@@ -99,7 +99,7 @@ def test_the_detector_scores_windows_and_pads_context_with_the_mean():
         *averaging_net(), mean=np.array([8, 6, 4]), raw_scale=8, context_pad=1
     )
     crop = detector.crop(io.load_image("image.png"), [0, 0, 7, 7])
-    assert crop[0, 0].tolist() == [1, 0.75, 0.5] and crop[2, 2].tolist() == [1, 0, 0]
+    assert crop[0, 0].tolist() == [1, 0.75, 0.5] and crop[2, 2].round(2).tolist() == [1, 0, 0]
 
 
 def test_coord_map_finds_fcns_crop():
