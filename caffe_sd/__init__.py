@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from caffe_sd.classifier import Classifier
     from caffe_sd.detector import Detector
     from caffe_sd.errors import CaffeError
-    from caffe_sd.layers.registry import layer_type_list
+    from caffe_sd.layers.registry import TorchLayer, layer_type_list, register_layer
     from caffe_sd.net import Net
     from caffe_sd.net_spec import NetSpec, params, to_proto
     from caffe_sd.process import Timer, has_nccl, init_log, log, solver_count, solver_rank
@@ -41,9 +41,9 @@ if TYPE_CHECKING:
 __all__ = [
     "TEST", "TRAIN", "AdaDeltaSolver", "AdaGradSolver", "AdamSolver", "Blob", "CaffeError",
     "Classifier", "Detector", "Layer", "NesterovSolver", "Net", "NetSpec", "RMSPropSolver",
-    "ResidualWithLayerDropout", "SGDSolver", "Solver", "Survival", "Timer", "alias_as_caffe",
+    "ResidualWithLayerDropout", "SGDSolver", "Solver", "Survival", "Timer", "TorchLayer", "alias_as_caffe",
     "coord_map", "draw", "get_solver", "has_nccl", "init_log", "io", "layer_type_list", "layers",
-    "log", "params", "set_device", "set_mode_cpu", "set_mode_gpu", "set_random_seed",
+    "log", "params", "register_layer", "set_device", "set_mode_cpu", "set_mode_gpu", "set_random_seed",
     "solver_count", "solver_rank", "to_proto",
 ]  # fmt: skip
 

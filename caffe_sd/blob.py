@@ -1,9 +1,10 @@
 """Blob: a value and its gradient, as tensors for the engine and NumPy views for the user."""
 
+import itertools
 import math
 import weakref
 from collections.abc import Callable
-from typing import SupportsInt
+from typing import Protocol, SupportsInt
 
 import torch
 from torch import Tensor
@@ -25,6 +26,13 @@ def check_shape(shape: Shape) -> None:
     )
 
 
+class Observer(Protocol):
+    def before_access(self, memory: "Memory", is_viewed: bool) -> None: ...
+
+
+_versions = itertools.count()
+
+
 class Memory:
     """Values that live in a tensor of any layout and device, or in a flat array on the host.
 
@@ -35,17 +43,6 @@ class Memory:
     Only a parameter's tensor is ever changed in place. Any other may be shared between blobs and
     autograd, so it is copied on its way to and from the host.
     """
-
-    __slots__ = (
-        "_host",
-        "_view",
-        "device",
-        "fill",
-        "is_parameter",
-        "is_scratch",
-        "layout",
-        "tensor",
-    )
 
     def __init__(self, device: torch.device, is_parameter: bool = False) -> None:
         self.device = device
@@ -59,6 +56,24 @@ class Memory:
         self.fill: Callable[[], Tensor] | None = None
         self._host: Tensor | None = None
         self._view: weakref.ref[Array] | None = None
+        # Changes whenever a parameter may have, which tells when packed copies are stale.
+        self.version = next(_versions)
+        self._observers: list[weakref.ref[Observer]] = []
+
+    def observe(self, observer: Observer) -> None:
+        alive = [ref for ref in self._observers if ref() not in (None, observer)]
+        self._observers = [*alive, weakref.ref(observer)]
+
+    def announce(self, is_viewed: bool = False) -> None:
+        """Comes before a view is handed out, a missing value is read, or a parameter changes."""
+        self.version = next(_versions)
+        for ref in self._observers:
+            if observer := ref():
+                observer.before_access(self, is_viewed)
+
+    @property
+    def is_viewed(self) -> bool:
+        return self._live_view() is not None
 
     def _live_view(self) -> Array | None:
         return self._view() if self._view else None
@@ -75,6 +90,8 @@ class Memory:
             self.upload(values)
         elif self.fill is not None:
             self.upload(self.fill().reshape(shape))
+        elif self._observers:
+            self.announce()
         return self.tensor
 
     def upload(self, values: Tensor) -> None:
@@ -97,8 +114,11 @@ class Memory:
     def release(self) -> None:
         """Frees the values unless the user is looking at them."""
         self.tensor = None
+        if self._host is not None and not self.is_viewed:
+            self._host = None
 
     def array(self, shape: Shape) -> Array:
+        self.announce(is_viewed=True)
         count = math.prod(shape)
         if self._host is None:
             tensor = self.read(shape)
@@ -118,10 +138,15 @@ class Memory:
 
     def resize(self, old: Shape, new: Shape) -> None:
         """Keeps the flat contents if they fit in what is allocated, as Blob::Reshape does."""
+        count = math.prod(new)
+        if self.is_parameter:
+            self.announce()
         if self.tensor is not None or self.fill is not None:
-            if math.prod(new) <= math.prod(old):
-                self.array(old)
-            self.tensor = self.fill = None
+            tensor = self.read(old) if count <= math.prod(old) else None
+            self.tensor, self.fill = (
+                None if tensor is None else tensor.reshape(-1)[:count].view(new),
+                None,
+            )
         if self._host is not None and len(self._host) < math.prod(new):
             self._host = self._view = None
 
@@ -174,6 +199,8 @@ class Blob:
             shape = tuple(tensor.shape)
             self.gradients.resize(self.shape, shape)
             self.shape = shape
+        if self.values.is_parameter:
+            self.values.announce()
         self.values.write(tensor)
 
     @property
@@ -191,6 +218,7 @@ class Blob:
 
     def assign(self, values: Array) -> None:
         """Copies in values of the blob's own shape."""
+        self.values.announce()
         tensor = torch.empty(self.shape)
         tensor.numpy()[...] = values
         self.values.upload(tensor)

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,6 +24,9 @@ from caffe_sd.proto.text import read_net
 from caffe_sd.proto.upgrade import upgrade_net
 from caffe_sd.runtime import Context, default_context
 from caffe_sd.stochdepth.survival import Survival
+
+if TYPE_CHECKING:
+    from caffe_sd.export.module import NetModule
 
 Arrays = dict[str, Array]
 
@@ -62,6 +65,7 @@ class Net(NetCore):
         context = context or replace(default_context(), precision=precision, data_root=data_root)
         super().__init__(with_state(definition, phase, level, stages or ()), source, context)
         self.survival = survival
+        self._mode = Mode.INFER if phase == pb.TEST else Mode.OPEN
         if weights is not None:
             self.copy_from(weights)
 
@@ -161,7 +165,7 @@ class Net(NetCore):
         return self._blob_ids(self.graph.nodes[layer].bottoms)
 
     def _forward(self, start: int, end: int) -> float:
-        return float(self.run_forward(Mode.OPEN, start, end))
+        return float(self.run_forward(self._mode, start, end))
 
     def _backward(self, start: int, end: int) -> None:
         self.run_backward(start, end)
@@ -214,7 +218,7 @@ class Net(NetCore):
             self._feed(inputs, self._fed_inputs, self.graph.inputs, diffs=False)
         first = 0 if start is None else self._layer_index(start)
         last = None if end is None else self._layer_index(end)
-        self.run_forward(Mode.OPEN, first, last)
+        self.run_forward(self._mode, first, last)
         names = self.graph.outputs if last is None else self.graph.nodes[last].tops
         return {name: self.blobs[name].data for name in (*names, *(blobs or ()))}
 
@@ -276,7 +280,9 @@ class Net(NetCore):
             if call.bottoms or isinstance(call.layer, PythonLayer):
                 with located(call.node):
                     for top, shape in zip(call.tops, call.top_shapes(), strict=True):
-                        top.reshape(*shape)
+                        if shape != top.shape:
+                            self.executor.forget_last_pass()
+                            top.reshape(*shape)
 
     def set_input_arrays(self, data: NDArray[Any], labels: NDArray[Any]) -> None:
         """Gives the MemoryData layer its samples."""
@@ -313,6 +319,12 @@ class Net(NetCore):
 
     def save_hdf5(self, path: StrPath) -> None:
         self.write_weights(path, hdf5=True)
+
+    def to_module(self) -> "NetModule":
+        """An ordinary torch.nn.Module on the same layer code, with a copy of the weights."""
+        from caffe_sd.export.module import NetModule
+
+        return NetModule(self)
 
     def load_hdf5(self, path: StrPath) -> None:
         self.copy_from(path)

@@ -10,6 +10,7 @@ from torch import Tensor
 from caffe_sd import net_weights
 from caffe_sd.engine import debug
 from caffe_sd.engine.assembly import Assembly
+from caffe_sd.engine.calls import Call
 from caffe_sd.engine.executor import Executor, Mode
 from caffe_sd.engine.routes import BlobVecs, Choice, route_of, scaled_route, without_blocks
 from caffe_sd.errors import located, require
@@ -87,7 +88,7 @@ class NetCore:
         """How likely each of `blocks` is to survive."""
         if self.survival is None and self._inherited:
             factors = {entry.anchor: entry.factor for entry in self._inherited}
-            rates = [factors.get(block.branches[0].anchor, 1.0) for block in self.blocks]
+            rates = [factors.get(block.scaled_branches[0].anchor, 1.0) for block in self.blocks]
             return Survival(rates).rates_of(self.blocks)
         return (self.survival or Survival()).rates_of(self.blocks)
 
@@ -136,7 +137,7 @@ class NetCore:
             self._apply_factors(self._inherited)
             return
         for block, rate in zip(self.blocks, self.survival_rates, strict=True):
-            for branch in block.branches if block.written_survival is None else ():
+            for branch in block.scaled_branches if block.written_survival is None else ():
                 self.test_scaling_stochdep[branch.end[0]] = rate
 
     def _scaled_values(self) -> dict[Value, float]:
@@ -174,11 +175,9 @@ class NetCore:
         if self.layers_chosen:
             choice = (self.layers_chosen, self.bottom_vecs_stochdep, self.top_vecs_stochdep)
             if choice != self._routed:
-                calls = self.assembly.calls
-                if self._only_written_drop:
-                    calls = scaled_route(calls, self._scaled_values())
-                else:
+                if not self._only_written_drop:
                     self._unfold()
+                calls = self.scaled_calls() if self._only_written_drop else self.assembly.calls
                 self.executor.set_route(route_of(calls, choice))
                 self._routed = (
                     list(choice[0]),
@@ -186,8 +185,26 @@ class NetCore:
                     list(map(list, choice[2])),
                 )
         elif self.test_scaling_stochdep != self._routed:
-            self.executor.set_route(scaled_route(self.assembly.calls, self._scaled_values()))
+            self.executor.set_route(self.scaled_calls())
             self._routed = list(self.test_scaling_stochdep)
+
+    def scaled_calls(self) -> list[Call]:
+        """Every layer, with the test scaling that the weights need as they are now."""
+        return scaled_route(self.assembly.calls, self._scaled_values())
+
+    def standalone_definition(self) -> pb.NetParameter:
+        """The prototxt with which any Caffe computes what this net does, on the same weights."""
+        definition = folding.carry_in_prototxt(self.definition, self.graph, self._scaled_values())
+        for node in self.graph.nodes:
+            if node.type == "Input":  # padding may have followed another batch size
+                shapes = definition.layer[
+                    [layer.top for layer in definition.layer].index(node.param.top)
+                ].input_param.shape
+                del shapes[:]
+                shapes.extend(
+                    pb.BlobShape(dim=top.shape) for top in self.assembly.calls[node.index].tops
+                )
+        return definition
 
     def run_forward(self, mode: Mode, start: int = 0, end: int | None = None) -> Tensor | float:
         """The loss of the layers from `start` to `end`; `mode` says what is needed afterwards."""
@@ -241,8 +258,10 @@ class NetCore:
 
     def share_with(self, other: "NetCore") -> None:
         """Uses the other net's parameters, by layer name, with the test scaling that they need."""
+        self.executor.settle()
         with located(self.source):
             net_weights.share(self.assembly, other.assembly)
+        self.executor.parameters_replaced()
         values = other._scaled_values()
         pending = folding.describe_scaling(other.graph, other.blocks, values) if values else []
         self._folded = other._folded

@@ -11,12 +11,18 @@ from pathlib import Path
 from caffe_sd import logs
 from caffe_sd.allocator import tune_allocator
 from caffe_sd.errors import CaffeError
-from conformance import interchange
+from conformance import deployment, interchange
 from conformance.corpus_cases import CORPUS, corpus_jobs, structure_mismatches
 from conformance.data_cases import data_jobs
 from conformance.jobs import Job, Outcome, run_in_real_caffe, worst_difference
 from conformance.layer_cases import layer_jobs
 from conformance.net_cases import net_jobs, solver_jobs
+
+_CORPUS_CHECKS = {
+    "corpus: residual blocks": deployment.block_counts,
+    "corpus: forks, OpenCV": deployment.forks_beside_opencv,
+    "corpus: ONNX export": deployment.onnx_exports,
+}
 
 
 def compare(jobs: Sequence[Job], scratch: Path) -> Iterator[Outcome]:
@@ -68,7 +74,9 @@ def main() -> None:
         outcomes = list(
             compare([j for j in jobs if re.search(args.only, f"{j.group} {j.name}")], Path(scratch))
         )
-        for group, check in interchange.CHECKS.items():
+        for group, check in (
+            interchange.CHECKS | (_CORPUS_CHECKS if CORPUS.exists() else {})
+        ).items():
             if re.search(args.only, group):
                 outcomes += check(group, Path(tempfile.mkdtemp(dir=scratch)))
     if CORPUS.exists() and re.search(args.only, "corpus: structure"):

@@ -4,6 +4,7 @@ from hypothesis import HealthCheck, settings
 import caffe_sd
 from caffe_sd import logs
 from caffe_sd.cli.main import main
+from caffe_sd.layers import registry
 
 settings.register_profile(
     "seeded",
@@ -22,6 +23,7 @@ def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.delenv("GLOG_minloglevel", raising=False)
     caffe_sd.set_random_seed(0)
     logs.set_level(0)
+    monkeypatch.setattr(registry, "_TYPES", registry.layer_type_list() and dict(registry._TYPES))
     handlers = list(logs.logger.handlers)
     yield
     for handler in set(logs.logger.handlers) - set(handlers):

@@ -1,8 +1,6 @@
 """Every layer type, net rule, solver and policy against values recorded from real Caffe."""
 
-from collections import defaultdict
 
-import numpy as np
 import pytest
 
 import caffe_sd

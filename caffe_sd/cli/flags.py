@@ -138,6 +138,15 @@ def add_model(parser: Parser) -> None:
     parser.add_argument("--model", required=True, metavar="FILE", help="the net's prototxt")
 
 
+def add_input_shape(parser: Parser) -> None:
+    parser.add_argument(
+        "--input_shape",
+        type=integers,
+        metavar="[N,]C,H,W",
+        help="stands in for the data layer, or resizes the input",
+    )
+
+
 def add_backend(parser: Parser) -> None:
     parser.add_argument("--backend", default="lmdb", help="lmdb (the default) or leveldb")
 

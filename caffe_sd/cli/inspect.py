@@ -18,12 +18,7 @@ def add_arguments(parser: flags.Parser, name: str) -> None:
     flags.add_model(parser)
     parser.add_argument("--phase", choices=("TRAIN", "TEST"), default="TRAIN", help="default TRAIN")
     flags.add_state(parser)
-    parser.add_argument(
-        "--input_shape",
-        type=flags.integers,
-        metavar="[N,]C,H,W",
-        help="stands in for the data layer, or resizes the input",
-    )
+    flags.add_input_shape(parser)
     flags.add_data_root(parser)
     if name == "blocks":
         flags.add_survival(parser)

@@ -23,6 +23,7 @@ COMMANDS = {
     "python": ("python", "run a pycaffe script, with `import caffe` resolving to caffe_sd"),
     "summary": ("inspect", "list a net's layers, shapes, parameters and FLOPs"),
     "blocks": ("inspect", "list a net's residual blocks and what stochastic depth would save"),
+    "export": ("export", "write a net as ONNX, or a training net as a deploy prototxt"),
     "plot": ("logs", "plot loss, accuracy and learning rate from logs"),
     "parse_log": ("logs", "turn a log into CSV tables"),
     "compare": ("compare", "train a net with and without stochastic depth, and tabulate the two"),

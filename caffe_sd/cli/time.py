@@ -17,6 +17,7 @@ def add_arguments(parser: flags.Parser, name: str) -> None:
 
 def run(args: Namespace) -> None:
     from caffe_sd.cli.devices import context_from
+    from caffe_sd.engine.executor import Mode
     from caffe_sd.engine.timing import PassTimer
     from caffe_sd.net import Net
     from caffe_sd.proto.caffe_pb2 import Phase
@@ -27,12 +28,13 @@ def run(args: Namespace) -> None:
     if args.weights:
         net.copy_from(*args.weights)
     count = args.iterations
+    mode = Mode.TRAIN if any(call.needs_backward for call in net.assembly.calls) else Mode.SCORE
     timer = PassTimer(net.executor, net.assembly.context.device)
 
     def iterate() -> float:
         net.clear_param_diffs()
-        loss = timer.forward(net.run_forward)
-        for name in net.outputs:
+        loss = timer.forward(net.run_forward, mode)
+        for name in net.outputs if mode is Mode.TRAIN else ():
             blob = net.blobs[name]
             if blob.grad is None:  # a gradient of zeros would be skipped, not timed
                 blob.grad = blob.tensor.new_ones(blob.shape)

@@ -93,7 +93,7 @@ class Assembly:
             spec = pb.ParamSpec()
             if position < len(param.param):
                 spec.CopyFrom(param.param[position])
-            if not layer.learns:
+            if position in layer.unlearned_blobs:
                 spec.lr_mult = 0
             call.param_grads.append(spec.lr_mult != 0)
             learnable = self._named_learnables.get(spec.name)
@@ -121,7 +121,9 @@ class Assembly:
                 for bottom, wanted in enumerate(need.bottoms)
             ]
             if forced:
-                call.param_grads = [call.layer.learns] * len(call.param_grads)
+                call.param_grads = [
+                    at not in call.layer.unlearned_blobs for at in range(len(call.param_grads))
+                ]
 
     def _link_aliases(self, call: Call) -> None:
         node = call.node

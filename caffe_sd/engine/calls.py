@@ -37,7 +37,7 @@ class Call:
         tops = self.layer.top_shapes(*shapes)
         for shape in tops:
             check_shape(shape)
-        self.layer.checked_shapes = shapes
+        self.layer.checked_shapes, self.layer.checked_tops = shapes, tops
         return tops
 
     def check_shapes(self) -> None:

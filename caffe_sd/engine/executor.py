@@ -3,6 +3,7 @@
 import enum
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import torch
@@ -10,7 +11,8 @@ from torch import Tensor
 
 from caffe_sd.blob import Blob
 from caffe_sd.engine.calls import Call
-from caffe_sd.engine.fusion import fuse, single_step
+from caffe_sd.engine.deferred import Deferral
+from caffe_sd.engine.fusion import Fusion, single_step
 from caffe_sd.engine.steps import PythonStep, Step, TapedStep
 from caffe_sd.errors import CaffeError
 from caffe_sd.layers.inputs import Holding
@@ -19,7 +21,7 @@ from caffe_sd.runtime import Context
 
 Hook = Callable[[Step], None]
 
-_PLANS_KEPT = 16
+_PLANS_KEPT = 8
 
 
 class Mode(enum.Enum):
@@ -27,6 +29,8 @@ class Mode(enum.Enum):
 
     # Anything: every blob and diff can be read, and backward may run any number of times.
     OPEN = enum.auto()
+    # Anything, but probably just the outputs; see engine/deferred.py.
+    INFER = enum.auto()
     # The outputs, and one backward pass for the parameters' gradients.
     TRAIN = enum.auto()
     # The outputs only.
@@ -44,38 +48,69 @@ class Hooks:
         self.by_layer = 0  # how many do
 
 
+@dataclass
+class Plan:
+    steps: list[Step]
+    # For each step, the blobs that are not needed after it.
+    spent: list[list[Blob]]
+    hidden: set[Blob]
+
+
 class Executor:
     def __init__(self, calls: Sequence[Call], context: Context) -> None:
         self.route = list(calls)
         self.hooks = Hooks()
-        self._context = context
-        self._plans: dict[tuple[int, int, Mode, int], list[Step]] = {}
+        self._calls, self._context = calls, context
+        self._plans: dict[tuple[object, ...], Plan] = {}
         # The steps that last ran each layer, which hold the tapes.
         self._ran: list[Step] = []
-        self._mode = Mode.OPEN
-        self._kept = {
-            blob for call in calls for blob in call.bottoms + call.tops if _holds_its_blobs(call)
-        } | {
-            top
-            for call in calls
-            for top, is_read in zip(call.tops, call.tops_read, strict=True)
-            if not is_read
-        }
+        self._is_lean = self._has_run_backward = False
+        self._deferral: Deferral | None = None
+        self._kept = {blob for call in calls for blob in _kept_blobs(call)}
 
     def set_route(self, route: list[Call]) -> None:
+        self.settle()
         self.route, self._ran = route, []
         self._plans.clear()
 
-    def _plan(self, start: int, end: int, mode: Mode) -> list[Step]:
-        key = (start, end, mode, self.hooks.by_layer)
+    def settle(self) -> None:
+        """Gives every blob the value of the last pass, if that was put off."""
+        if self._deferral:
+            self._deferral.settle()
+
+    def forget_last_pass(self) -> None:
+        if self._deferral:
+            self._deferral.forget()
+
+    def parameters_replaced(self) -> None:
+        if self._deferral:
+            self._deferral.observe_parameters()
+
+    def _plan(self, start: int, end: int, mode: Mode) -> Plan:
+        # The blobs to keep besides the usual ones, or None for all.
+        wanted: frozenset[Blob] | None = None if mode is Mode.OPEN else frozenset()
+        if mode is Mode.INFER and self._deferral:
+            wanted = self._deferral.wanted if self._deferral.is_possible else None
+        key = (start, end, mode, self.hooks.by_layer, wanted)
         if key not in self._plans:
-            if len(self._plans) >= _PLANS_KEPT:
-                self._plans.clear()
+            # Each plan for inference holds its own packed weights, so only one is kept.
+            recent = list(self._plans.items())[-_PLANS_KEPT:]
+            self._plans = {k: plan for k, plan in recent if not (k[2] is mode is Mode.INFER)}
             calls = [call for call in self.route if start <= call.node.index <= end]
-            unfused = self.hooks.by_layer
-            self._plans[key] = (
-                list(map(single_step, calls)) if unfused else fuse(calls, mode is not Mode.OPEN)
+            hidden = (
+                set()
+                if wanted is None
+                else {b for call in calls for b in call.bottoms} - self._kept - wanted
             )
+            if self.hooks.by_layer:
+                steps = list(map(single_step, calls))
+            else:
+                steps = Fusion(calls, hidden, folds=mode in (Mode.INFER, Mode.SCORE)).steps()
+            # A blob that a later step writes in place is spent only after that one's reader.
+            spent = [
+                [b for b in step.touched() if b in hidden and b not in step.tops] for step in steps
+            ]
+            self._plans[key] = Plan(steps, spent, {blob for blobs in spent for blob in blobs})
         return self._plans[key]
 
     def _precision(self) -> AbstractContextManager[Any]:
@@ -85,31 +120,63 @@ class Executor:
 
     def forward(self, start: int, end: int, mode: Mode) -> Tensor | float:
         """Runs the layers from `start` to `end`, both included, and returns their loss."""
-        if self.hooks.by_layer:
+        if self.hooks.by_layer or (mode is Mode.INFER and (start or self._has_run_backward)):
             mode = Mode.OPEN
-        steps = self._plan(start, end, mode)
-        self._remember(steps, start, end)
-        self._mode = mode
-        lean, record = mode is not Mode.OPEN, mode is not Mode.SCORE
+        if mode is Mode.INFER and not self._deferral:
+            self._deferral = Deferral(self._calls, self._rerun)
+        deferral = self._deferral
+        if deferral:
+            if start or end < (deferral.end or 0):
+                deferral.settle()
+            deferral.forget()
+        plan = self._plan(start, end, mode)
+        self._remember(plan.steps, start, end)
+        self._is_lean = mode in (Mode.TRAIN, Mode.SCORE)
+        deferring, record = (
+            deferral if mode is Mode.INFER else None,
+            mode in (Mode.OPEN, Mode.TRAIN),
+        )
         before, after = self.hooks.before_forward, self.hooks.after_forward
         loss: Tensor | float = 0.0
         with self._precision():
-            for step in steps:
+            for step, spent in zip(plan.steps, plan.spent, strict=True):
                 for hook in before:
                     hook(step)
                 try:
-                    step.forward(record)
+                    if deferring and not step.is_repeatable:
+                        step.forward(record=True)
+                        deferring.outputs[step.calls[0]] = step, [top.tensor for top in step.tops]
+                    else:
+                        step.forward(record)
                 except Exception as error:
                     _blame(step, error)
                 for top, weight in step.losses:
                     loss = loss + weight * top.tensor.sum(dtype=torch.float32)
                 for hook in after:
                     hook(step)
-                if lean:
-                    for blob in step.bottoms:
-                        if blob not in step.tops and blob not in self._kept:
-                            blob.values.release()
+                for blob in spent:
+                    if blob not in step.bottoms:  # fused away; it has the top's shape
+                        blob.shape = step.tops[0].shape
+                    blob.values.release()
+        if deferring:
+            deferring.owe(end, plan.hidden)
         return loss
+
+    def _rerun(self, end: int) -> None:
+        assert self._deferral
+        kept = {call: pair for pair in self._deferral.outputs.values() for call in pair[0].calls}
+        steps: list[Step] = []
+        with self._precision():
+            for call in self.route:
+                if call.node.index > end:
+                    break
+                step, outputs = kept.get(call) or (single_step(call), None)
+                if outputs is None:
+                    step.forward(record=True)
+                else:
+                    _restore(zip(step.tops, outputs, strict=True))
+                steps += [step] * (call is step.calls[0])
+        self._ran = steps + [step for step in self._ran if step.calls[0].node.index > end]
 
     def _remember(self, steps: list[Step], start: int, end: int) -> None:
         if self._ran is steps:
@@ -124,10 +191,13 @@ class Executor:
 
     def backward(self, start: int, end: int) -> None:
         """Runs backward from layer `start` down to layer `end`, over the last forward pass."""
+        if not any(call.needs_backward for call in self.route) and not self.hooks.by_layer:
+            return
+        self._has_run_backward = True
+        self.settle()
         self._ran = self._cut(self._ran, end, start)
         if sum(len(step.calls) for step in self._ran) < len(self.route):
             self._add_missing_steps(end, start)
-        lean = self._mode is not Mode.OPEN
         before, after = self.hooks.before_backward, self.hooks.after_backward
         for step in reversed(self._ran):
             if not end <= step.calls[0].node.index <= start:
@@ -136,15 +206,14 @@ class Executor:
                 hook(step)
             try:
                 if step.needs_backward:
-                    step.backward(keep=not lean)
+                    step.backward(keep=not self._is_lean)
             except Exception as error:
                 _blame(step, error)
             for hook in after:
                 hook(step)
-            if lean:
-                for blob in step.tops:
-                    if blob not in step.bottoms and blob not in self._kept:
-                        blob.gradients.release()
+            for blob in step.tops if self._is_lean else ():
+                if blob not in step.bottoms and blob not in self._kept:
+                    blob.gradients.release()
 
     def _add_missing_steps(self, first: int, last: int) -> None:
         """Caffe allows backward through layers that have not run, on whatever their blobs hold."""
@@ -171,14 +240,17 @@ class Executor:
             ]
 
 
-def _holds_its_blobs(call: Call) -> bool:
+def _kept_blobs(call: Call) -> list[Blob]:
     """Inputs keep their values between passes, and Python layers may look at theirs any time."""
-    return isinstance(call.layer, Holding | PythonLayer)
+    if isinstance(call.layer, Holding | PythonLayer):
+        return call.bottoms + call.tops
+    return call.aliases + [
+        top for top, is_read in zip(call.tops, call.tops_read, strict=True) if not is_read
+    ]
 
 
 def _replay(fused: Step) -> list[Step]:
-    assert isinstance(fused, TapedStep)
-    if fused.tape is None:
+    if not isinstance(fused, TapedStep) or fused.tape is None:
         return [single_step(call) for call in fused.calls]
     return _recorded(fused.calls, zip(fused.bottoms, fused.tape[0], strict=False))
 

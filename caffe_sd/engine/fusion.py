@@ -1,10 +1,10 @@
 """Turns calls into steps, fusing where nobody can tell.
 
-An ordinary pass fuses only chains that work in place, whose inner values Caffe overwrites too. A
-lean pass, whose inner blobs nobody will read, also fuses through blobs and skips idle ReLUs.
+A chain may always be fused through a blob that it overwrites in place, as Caffe loses those values
+too. It may be fused through other blobs only if they are hidden: nobody will read them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from torch import Tensor
@@ -12,6 +12,7 @@ from torch import Tensor
 from caffe_sd.blob import Blob
 from caffe_sd.engine.calls import Call
 from caffe_sd.engine.direct_steps import ConvolutionStep, WideNormStep
+from caffe_sd.engine.inference import FoldedConvolutionStep, is_activation
 from caffe_sd.engine.steps import (
     EmptySumStep,
     Function,
@@ -21,7 +22,7 @@ from caffe_sd.engine.steps import (
     Step,
     TapedStep,
 )
-from caffe_sd.layers.activations import ReLU
+from caffe_sd.layers.activations import Dropout, ReLU
 from caffe_sd.layers.base import as_tuple
 from caffe_sd.layers.batch_norm import BatchNorm
 from caffe_sd.layers.combining import Eltwise, Split, weighted_sum
@@ -32,6 +33,17 @@ from caffe_sd.layers.python import PythonLayer
 from caffe_sd.proto import caffe_pb2 as pb
 
 
+def function_of(call: Call) -> Function:
+    """From the call's bottoms and parameters to its tops."""
+    function = partial(weighted_sum, call.coeffs) if call.coeffs else call.layer.forward
+    return partial(_scaled, function, call.scales) if call.scales else function
+
+
+def _scaled(function: Function, scales: Sequence[float], *inputs: Tensor) -> list[Tensor]:
+    tops = as_tuple(function(*inputs))
+    return [top if scale == 1 else top * scale for top, scale in zip(tops, scales, strict=True)]
+
+
 def single_step(call: Call) -> Step:
     layer = call.layer
     if isinstance(layer, Holding):
@@ -40,129 +52,137 @@ def single_step(call: Call) -> Step:
         return PythonStep([call])
     if call.node.bottoms and not call.bottoms:
         return EmptySumStep([call])
-    if not call.scales and (type(layer) is Split or call.coeffs == [1]):
+    is_idle = (
+        type(layer) is Split or call.coeffs == [1] or (type(layer) is Dropout and layer.is_idle)
+    )
+    if is_idle and not call.scales:
         return PassThroughStep([call])
-    if _is_plain_convolution(call) and layer.context.precision == "fp32":
+    if _is_plain_convolution(call) and not call.scales and layer.context.precision == "fp32":
         return ConvolutionStep(call)
-    function = partial(weighted_sum, call.coeffs) if call.coeffs else layer.forward
-    return TapedStep([call], partial(_scaled, function, call.scales) if call.scales else function)
+    return TapedStep([call], function_of(call))
 
 
 def _is_plain_convolution(call: Call) -> bool:
     layer = call.layer
-    is_ours = isinstance(layer, Convolution) and type(layer).forward is Convolution.forward
-    return is_ours and layer.is_plain and not call.scales  # type: ignore[attr-defined]
-
-
-def _uses_batch_statistics(call: Call) -> bool:
-    return type(call.layer) is BatchNorm and not call.layer.uses_global_stats
-
-
-def _scaled(function: Function, scales: Sequence[float], *inputs: Tensor) -> list[Tensor]:
-    tops = as_tuple(function(*inputs))
-    return [top if scale == 1 else top * scale for top, scale in zip(tops, scales, strict=True)]
-
-
-def is_relu(call: Call) -> bool:
-    return type(call.layer) is ReLU and not call.layer.negative_slope and not call.scales
-
-
-def is_channel_scale(call: Call) -> bool:
-    layer = call.layer
     return (
-        type(layer) is Scale
-        and len(call.bottoms) == 1
-        and layer.axis == 1
-        and len(layer.blobs[0].shape) == 1
+        isinstance(layer, Convolution)
+        and type(layer).forward is Convolution.forward
+        and layer.is_plain
     )
 
 
-def is_plain_sum(call: Call) -> bool:
+def _uses_batch_statistics(call: Call) -> bool:
+    return type(call.layer) is BatchNorm and not call.layer.is_channel_affine
+
+
+def _is_relu(call: Call) -> bool:
+    return type(call.layer) is ReLU and not call.layer.negative_slope and not call.scales
+
+
+def _is_channel_scale(call: Call) -> bool:
+    return type(call.layer) is Scale and call.layer.is_channel_affine
+
+
+def _is_plain_sum(call: Call) -> bool:
     layer = call.layer
     return (
         type(layer) is Eltwise
         and layer.operation == pb.EltwiseParameter.SUM
         and (call.coeffs or layer.coeffs) == [1, 1]
+        and len(call.bottoms) == 2
         and not call.scales
     )
 
 
-def follows(previous: Call, call: Call, lean: bool) -> bool:
-    """Whether `call` reads `previous`'s top, and that value may stay inside a fused step."""
-    top = previous.tops[0]
-    return (
-        top in call.bottoms
-        and (call.tops == [top] == call.bottoms or lean)
-        and not (previous.loss_weights[0] or call.aliases)
-        and call.bottom_grads[call.bottoms.index(top)] == previous.needs_backward
-    )
+class Fusion:
+    def __init__(self, calls: Sequence[Call], hidden: Collection[Blob], folds: bool) -> None:
+        """`folds` is for a pass with no backward, where convolutions absorb what follows them."""
+        self._calls, self._hidden, self._folds = calls, hidden, folds
+        self._chain: list[Call] = []
+        self._next = 0
 
+    def steps(self) -> list[Step]:
+        steps: list[Step] = []
+        rectified: set[Blob] = set()
+        while self._next < len(self._calls):
+            call = self._calls[self._next]
+            self._chain, self._next = [call], self._next + 1
+            # After a dropped block, the ReLU's input is already rectified.
+            is_idle = (
+                _is_relu(call) and call.bottoms[0] in rectified and call.bottoms[0] in self._hidden
+            )
+            step = PassThroughStep([call]) if is_idle else self._step_from(call)
+            if steps and _uses_batch_statistics(call):
+                _skip_idle_bias(steps[-1], call)
+            last = step.calls[-1]
+            if _is_relu(last) or (
+                isinstance(step, PassThroughStep) and step.bottoms[0] in rectified
+            ):
+                rectified.update(step.tops)
+            else:
+                rectified.difference_update(step.tops, last.aliases)
+            steps.append(step)
+        return steps
 
-class NormChain:
-    """BatchNorm, then any of Scale, a residual sum and ReLU, as one function."""
-
-    def __init__(self, calls: Sequence[Call], start: int, lean: bool) -> None:
-        self.calls = [calls[start]]
-        self.scale, self.sum, self.relu = (
-            self._extend(calls, start, lean, matches)
-            for matches in (is_channel_scale, is_plain_sum, is_relu)
-        )
-
-    def _extend(
-        self, calls: Sequence[Call], start: int, lean: bool, matches: Callable[[Call], bool]
-    ) -> Call | None:
-        at = start + len(self.calls)
-        if at < len(calls) and matches(calls[at]) and follows(self.calls[-1], calls[at], lean):
-            self.calls.append(calls[at])
-            return calls[at]
-        return None
-
-    def step(self) -> Step:
-        joined = []
-        if self.sum:
-            before = self.calls[self.calls.index(self.sum) - 1].tops[0]
-            other = 1 - self.sum.bottoms.index(before)
-            joined.append((self.sum.bottoms[other], self.sum.bottom_grads[other]))
-        context = self.calls[0].layer.context
+    def _step_from(self, call: Call) -> Step:
+        layer = call.layer
         if (
-            _uses_batch_statistics(self.calls[0])
-            and (context.device.type, context.precision) == ("cpu", "fp32")
-            and not (self.scale and self.scale.scales)
+            self._folds
+            and _is_plain_convolution(call)
+            and not (call.node.type == "Deconvolution" or call.aliases)
         ):
-            return WideNormStep(self.calls, self.forward, joined, bool(self.relu))
-        return TapedStep(self.calls, self.forward, joined)
+            affines = list(
+                iter(partial(self._take, lambda next_call: next_call.layer.is_channel_affine), None)
+            )
+            join, activation = self._take(_is_plain_sum), self._take(is_activation)
+            return FoldedConvolutionStep(self._chain, affines, join, activation)
+        if (
+            type(layer) is BatchNorm
+            and len(call.bottoms[0].shape) > 1
+            and not (call.scales or call.aliases)
+        ):
+            return self._norm_step(call)
+        return single_step(call)
 
-    def forward(self, x: Tensor, *inputs: Tensor) -> Tensor | Sequence[Tensor]:
-        addend, params = (inputs[0], inputs[1:]) if self.sum else (None, inputs)
-        if self.sum and addend is not None and addend.shape != x.shape:
-            self.sum.layer.top_shapes(tuple(addend.shape), tuple(x.shape))
-        if self.scale and self.scale.scales:
-            params = (*params[:3], *(param * self.scale.scales[0] for param in params[3:]))
-        return self.calls[0].layer.forward(x, *params, addend=addend, rectify=bool(self.relu))
+    def _take(self, matches: Callable[[Call], bool]) -> Call | None:
+        """Adds the next call to the chain, if it matches and the value between can stay inside."""
+        if self._next == len(self._calls):
+            return None
+        previous, call = self._chain[-1], self._calls[self._next]
+        top = previous.tops[0]
+        if not (
+            top in call.bottoms
+            and (call.tops == [top] == call.bottoms or top in self._hidden)
+            and not (previous.loss_weights[0] or call.aliases)
+            and call.bottom_grads[call.bottoms.index(top)] == previous.needs_backward
+            and matches(call)
+        ):
+            return None
+        self._chain.append(call)
+        self._next += 1
+        return call
 
+    def _norm_step(self, norm: Call) -> Step:
+        """BatchNorm, then any of Scale, a residual sum and ReLU, as one function."""
+        scale = self._take(_is_channel_scale)
+        inner = self._chain[-1].tops[0]
+        join, rectify = self._take(_is_plain_sum), bool(self._take(_is_relu))
+        other = 1 - join.bottoms.index(inner) if join else 0
+        joined = [(join.bottoms[other], join.bottom_grads[other])] if join else []
 
-def fuse(calls: Sequence[Call], lean: bool) -> list[Step]:
-    steps: list[Step] = []
-    rectified: set[Blob] = set()
-    at = 0
-    while at < len(calls):
-        call = calls[at]
-        if lean and is_relu(call) and call.bottoms[0] in rectified:
-            step: Step = PassThroughStep([call])
-        elif _starts_norm_chain(call):
-            step = NormChain(calls, at, lean).step()
-        else:
-            step = single_step(call)
-        if steps and _uses_batch_statistics(call):
-            _skip_idle_bias(steps[-1], call)
-        last = step.calls[-1]
-        if is_relu(last) or (isinstance(step, PassThroughStep) and step.bottoms[0] in rectified):
-            rectified.update(step.tops)
-        else:
-            rectified.difference_update(step.tops, last.aliases)
-        steps.append(step)
-        at += len(step.calls)
-    return steps
+        def function(x: Tensor, *inputs: Tensor) -> Tensor | Sequence[Tensor]:
+            addend, params = (inputs[0], inputs[1:]) if join else (None, inputs)
+            if join and addend is not None and addend.shape != x.shape:
+                join.layer.top_shapes(tuple(addend.shape), tuple(x.shape))
+            if scale and scale.scales:
+                params = (*params[:3], *(param * scale.scales[0] for param in params[3:]))
+            return norm.layer.forward(x, *params, addend=addend, rectify=rectify)
+
+        context = norm.layer.context
+        is_cpu_fp32 = (context.device.type, context.precision) == ("cpu", "fp32")
+        if _uses_batch_statistics(norm) and is_cpu_fp32 and not (scale and scale.scales):
+            return WideNormStep(self._chain, function, joined, rectify)
+        return TapedStep(self._chain, function, joined)
 
 
 def _skip_idle_bias(before: Step, norm: Call) -> None:
@@ -176,11 +196,3 @@ def _skip_idle_bias(before: Step, norm: Call) -> None:
         and not before.losses
     ):
         before.wants_grad[2] = False
-
-
-def _starts_norm_chain(call: Call) -> bool:
-    return (
-        type(call.layer) is BatchNorm
-        and len(call.bottoms[0].shape) > 1
-        and not (call.scales or call.aliases)
-    )

@@ -8,7 +8,7 @@ from caffe_sd.blob import Blob
 from caffe_sd.engine.calls import Call
 from caffe_sd.errors import CaffeError, require
 from caffe_sd.graph.splits import Value
-from caffe_sd.graph.wiring import Graph, is_sum
+from caffe_sd.graph.wiring import Graph, is_join
 from caffe_sd.layers.combining import Eltwise
 from caffe_sd.stochdepth.blocks import Block, layers_feeding_only
 
@@ -88,9 +88,13 @@ def _positions(call: Call, original: list[Blob], blobs: list[Blob], may_shrink: 
 
 
 def _rewired(call: Call, bottoms: list[Blob], tops: list[Blob]) -> Call:
-    inputs = _positions(call, call.bottoms, bottoms, is_sum(call.node))
+    inputs = _positions(call, call.bottoms, bottoms, is_join(call.node))
     outputs = _positions(call, call.tops, tops, call.node.type == "Split")
-    is_smaller_sum = isinstance(call.layer, Eltwise) and len(bottoms) < len(call.bottoms)
+    coeffs = call.layer.coeffs if isinstance(call.layer, Eltwise) else [0.0, 0.0, 1.0]
+    require(
+        call.node.type != "Axpy" or inputs in ([2], [0, 1, 2]),
+        f"{call.node} can only lose its first two bottoms",
+    )
     return replace(
         call,
         bottoms=bottoms,
@@ -98,7 +102,7 @@ def _rewired(call: Call, bottoms: list[Blob], tops: list[Blob]) -> Call:
         bottom_grads=[call.bottom_grads[at] for at in inputs],
         loss_weights=[call.loss_weights[at] for at in outputs],
         tops_read=[call.tops_read[at] for at in outputs],
-        coeffs=[call.layer.coeffs[at] for at in inputs] if is_smaller_sum else [],  # type: ignore[attr-defined]
+        coeffs=[coeffs[at] for at in inputs] if len(bottoms) < len(call.bottoms) else [],
     )
 
 

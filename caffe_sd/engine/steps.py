@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -26,6 +27,14 @@ class Step:
         last = calls[-1]
         self.tops, self.needs_backward = last.tops, last.needs_backward
         self.losses = [pair for pair in zip(last.tops, last.loss_weights, strict=True) if pair[1]]
+
+    @cached_property
+    def is_repeatable(self) -> bool:
+        return all(call.bottoms and call.layer.is_repeatable for call in self.calls)
+
+    def touched(self) -> list[Blob]:
+        """The bottoms, and the blobs that are fused away."""
+        return list(dict.fromkeys(blob for call in self.calls for blob in call.bottoms))
 
     def forward(self, record: bool) -> None:
         """With `record`, keeps what `backward` needs."""
@@ -125,15 +134,15 @@ class TapedStep(Step):
             *(wanted for _, wanted in joined),
             *(wanted and call.needs_backward for call in calls for wanted in call.param_grads),
         ]
-        self.statistics = [
-            blob for call in calls if not call.layer.learns for blob in call.layer.blobs
-        ]
+        self.statistics = [blob for call in calls for blob in call.layer.statistics()]
         # The inputs of the last recorded pass, and whatever `record` kept for `differentiate`.
         self.tape: tuple[list[Tensor], Any] | None = None
 
     def forward(self, record: bool) -> None:
         self.tape = None
         self.calls[0].check_shapes()
+        for blob in self.statistics:
+            blob.values.announce()
         inputs = [blob.tensor for blob in self.sources]
         if record and self.needs_backward:
             outputs = self.record(inputs)

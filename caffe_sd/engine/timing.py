@@ -41,9 +41,9 @@ class PassTimer:
         before, self._last = self._last, self._now()
         self.by_layer[direction][step.calls[0].node.index] += self._last - before
 
-    def forward(self, run: Callable[[Mode], Tensor | float]) -> float:
+    def forward(self, run: Callable[[Mode], Tensor | float], mode: Mode = Mode.TRAIN) -> float:
         start = self._last = self._now()
-        loss = float(run(Mode.TRAIN))
+        loss = float(run(mode))
         self.totals["forward"] += self._now() - start
         return loss
 

@@ -157,6 +157,10 @@ def is_sum(node: Node) -> bool:
     )
 
 
+def is_join(node: Node) -> bool:
+    return is_sum(node) or node.type == "Axpy"
+
+
 def padding_bottoms(graph: Graph, node: Node) -> list[int]:
     """The bottoms of a Concat that are Inputs there only to pad a shortcut with zeros."""
     reader = node.readers[0] if node.type == "Concat" and node.readers else None

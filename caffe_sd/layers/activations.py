@@ -163,10 +163,22 @@ class Dropout(Elementwise):
     def setup(self, _: Shape) -> None:
         self.ratio = self.param.dropout_param.dropout_ratio
         require(0 <= self.ratio < 1, f"dropout_ratio must be in [0, 1), not {self.ratio:g}")
+        # Faster R-CNN's fork can scale in tests instead.
+        self.scales_in_training = self.param.dropout_param.scale_train
+        # SegNet's can go on sampling in tests.
+        self.always_samples = self.param.dropout_param.sample_weights_test
+
+    @property
+    def is_repeatable(self) -> bool:
+        return not (self.training or self.always_samples)
+
+    @property
+    def is_idle(self) -> bool:
+        return self.is_repeatable and self.scales_in_training
 
     def forward(self, x: Tensor) -> Tensor:
-        if not self.training:
-            return x
+        if self.is_repeatable:
+            return x if self.scales_in_training else x * (1 - self.ratio)
         noise = torch.empty_like(x, dtype=torch.float32)
-        noise.uniform_(generator=self.next_generator(x.device))
-        return x * noise.ge_(self.ratio).div_(1 - self.ratio).to(x.dtype)
+        mask = noise.uniform_(generator=self.next_generator(x.device)).ge_(self.ratio)
+        return x * (mask.div_(1 - self.ratio) if self.scales_in_training else mask).to(x.dtype)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -27,12 +27,12 @@ class Layer:
     """
 
     # An exact count, or the least and the most.
-    num_bottoms: ClassVar[int | tuple[int, int]] = 1
-    num_tops: ClassVar[int | tuple[int, int]] = 1
+    num_bottoms: int | tuple[int, int] = 1
+    num_tops: int | tuple[int, int] = 1
     # Bottoms that hold labels or indices, which have no gradient.
     label_bottoms: Sequence[int] = ()
-    # False if the solver must leave the blobs alone, because `forward` updates them.
-    learns: ClassVar[bool] = True
+    # The blobs that the solver must leave alone.
+    unlearned_blobs: Sequence[int] = ()
 
     def __init__(self, param: pb.LayerParameter, context: Context) -> None:
         self.param = param
@@ -40,10 +40,12 @@ class Layer:
         self.type = param.type
         self.training = param.phase == pb.TRAIN
         self.blobs: list[Blob] = []
+        self.follows_torch = False
         # Together with the blobs, these two are all that a pass changes.
         self.draws = 0
         self.carried: list[Tensor] = []
         self.checked_shapes: list[Shape] | None = None
+        self.checked_tops: list[Shape] = []
 
     def setup(self, *shapes: Any, **_: Any) -> None:
         """Reads the settings and adds the parameters. Called once."""
@@ -55,6 +57,24 @@ class Layer:
         return [tuple(top.shape) for top in as_tuple(tops)]
 
     def forward(self, *tensors: Any, **_: Any) -> Tensor | Sequence[Tensor]:
+        raise NotImplementedError
+
+    @property
+    def is_repeatable(self) -> bool:
+        """False if `forward` draws random numbers, changes state or has other effects."""
+        return True
+
+    def statistics(self) -> list[Blob]:
+        """The blobs that `forward` updates."""
+        return [] if self.is_repeatable else [self.blobs[at] for at in self.unlearned_blobs]
+
+    @property
+    def is_channel_affine(self) -> bool:
+        """True if the layer is just `channel_affine`, which a convolution can then absorb."""
+        return False
+
+    def channel_affine(self, *parameters: Any, **_: Any) -> tuple[Tensor, Tensor]:
+        """The scale and shift of each channel."""
         raise NotImplementedError
 
     def add_blob(self, shape: Shape, filler: pb.FillerParameter | float = 0) -> None:
@@ -75,8 +95,9 @@ class Layer:
     def next_seed(self) -> int:
         return derive_seed(self.context.seed, self.next_draw())
 
-    def next_generator(self, device: torch.device) -> torch.Generator:
-        return torch.Generator(device).manual_seed(self.next_seed())
+    def next_generator(self, device: torch.device) -> torch.Generator | None:
+        """None, for torch's own generator, when the layer runs inside a torch module."""
+        return None if self.follows_torch else torch.Generator(device).manual_seed(self.next_seed())
 
     def resume(self, context: Context, draws: int, carried: list[Tensor]) -> None:
         """Goes on from where an earlier run, or an earlier pass, stood."""
@@ -154,6 +175,12 @@ def with_gradient_of(surrogate: Tensor, value: Tensor) -> Tensor:
     return value.detach() + (surrogate - surrogate.detach())
 
 
+def is_onnx_export() -> bool:
+    return torch.compiler.is_compiling() and torch.onnx.is_in_onnx_export()
+
+
 def channels_last(x: Tensor) -> Tensor:
     """The layout in which convolution and pooling are fastest."""
-    return x.contiguous(memory_format=torch.channels_last) if x.dim() == 4 else x
+    if x.dim() != 4 or torch.compiler.is_compiling():
+        return x
+    return x.contiguous(memory_format=torch.channels_last)

@@ -21,7 +21,7 @@ def stored_statistics(mean: Tensor, variance: Tensor, total: Tensor) -> tuple[Te
 class BatchNorm(Layer):
     """y = (x - mean) / sqrt(variance + eps) for each channel, with no learned scale or bias."""
 
-    learns = False
+    unlearned_blobs = (0, 1, 2)
 
     def setup(self, shape: Shape) -> None:
         require_rank(shape, 1)
@@ -46,8 +46,17 @@ class BatchNorm(Layer):
         return [shape]
 
     @property
-    def uses_global_stats(self) -> bool:
+    def is_channel_affine(self) -> bool:
         return not self.training if self.global_stats is None else self.global_stats
+
+    @property
+    def is_repeatable(self) -> bool:
+        return self.is_channel_affine
+
+    def channel_affine(self, *sums: Tensor) -> tuple[Tensor, Tensor]:
+        mean, variance = stored_statistics(*sums)
+        scale = (variance + self.eps).rsqrt()
+        return scale, -mean * scale
 
     def forward(
         self,
@@ -65,7 +74,7 @@ class BatchNorm(Layer):
         """relu(normalised x * weight + bias + addend), with the parts that are asked for."""
         if x.dim() == 1:
             return self.forward(x[:, None], mean_sum, variance_sum, total)[:, 0]
-        if self.uses_global_stats:
+        if self.is_channel_affine:
             mean, variance = stored_statistics(mean_sum, variance_sum, total)
             y = torch.batch_norm(x, weight, bias, mean, variance, False, 0, self.eps, True)
             return _finish(y, addend, rectify)

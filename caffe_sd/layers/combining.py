@@ -104,7 +104,7 @@ class Concat(Layer):
 
     def forward(self, *xs: Tensor) -> Tensor:
         # cat keeps channels-last only if every piece has it.
-        if not all(x.is_contiguous() for x in xs):
+        if not (torch.compiler.is_compiling() or all(x.is_contiguous() for x in xs)):
             xs = tuple(map(channels_last, xs))
         return torch.cat(xs, self.axis)
 
@@ -118,7 +118,7 @@ class Slice(Layer):
     def top_shapes(self, shape: Shape) -> list[Shape]:
         self.axis = _axis(self.param.slice_param, "slice_dim", shape)
         points, parts = list(self.param.slice_param.slice_point), len(self.param.top)
-        length = shape[self.axis]
+        self.points, length = points, shape[self.axis]
         if points:
             require(len(points) == parts - 1, f"{parts} tops need {parts - 1} slice_point values")
             self.sizes = [end - start for start, end in itertools.pairwise([0, *points, length])]
@@ -132,7 +132,11 @@ class Slice(Layer):
         return [_with_size(shape, self.axis, size) for size in self.sizes]
 
     def forward(self, x: Tensor) -> Sequence[Tensor]:
-        return x.split(self.sizes, self.axis)
+        if not self.points:
+            return (
+                x.chunk(len(self.sizes), self.axis) if x.numel() else x.split(self.sizes, self.axis)
+            )
+        return x.tensor_split(self.points, self.axis)
 
 
 @register("Split")

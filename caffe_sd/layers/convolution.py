@@ -134,16 +134,17 @@ class Convolution(_Sliding):
 
     num_bottoms = num_tops = (1, MANY)
 
-    def read_groups(self) -> int:
-        return self.param.convolution_param.group
+    def read_sizes(self) -> tuple[int, int]:
+        """The number of outputs, and of groups."""
+        return self.param.convolution_param.num_output, self.param.convolution_param.group
 
     def setup(self, shape: Shape, *others: Shape) -> None:
         settings = self.param.convolution_param
         self.pairs = 1 + len(others)
         require(len(self.param.top) == self.pairs, "it needs one top for each bottom")
         self.read_geometry(shape)
-        self.inputs, self.outputs = shape[self.axis], settings.num_output
-        self.groups = self.read_groups()
+        self.inputs = shape[self.axis]
+        self.outputs, self.groups = self.read_sizes()
         require(self.inputs and self.outputs, "num_output and the channel count must be positive")
         require(
             self.groups and self.inputs % self.groups == self.outputs % self.groups == 0,

@@ -35,7 +35,7 @@ class Prefetching(Layer):
     """Subclasses set `shapes` and make any batch by its number."""
 
     num_bottoms = 0
-    num_tops: int | tuple[int, int] = (1, 2)  # type: ignore[misc]
+    num_tops: int | tuple[int, int] = (1, 2)
     shapes: list[Shape]
 
     def start(self, batch_size: int) -> None:

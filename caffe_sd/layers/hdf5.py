@@ -84,6 +84,10 @@ class HDF5Output(Layer):
     num_bottoms, num_tops = 2, 0
     label_bottoms = (0, 1)
 
+    @property
+    def is_repeatable(self) -> bool:
+        return False
+
     def setup(self, *_: Shape) -> None:
         self.path = self.param.hdf5_output_param.file_name
         require(self.path, "file_name must be given")

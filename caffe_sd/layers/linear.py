@@ -114,6 +114,13 @@ class Scale(_Broadcasting):
         if settings.bias_term:
             self.add_blob(shape, settings.bias_filler)
 
+    @property
+    def is_channel_affine(self) -> bool:
+        return len(self.param.bottom) == 1 and self.axis == 1 and len(self.blobs[0].shape) == 1
+
+    def channel_affine(self, scale: Tensor, bias: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        return scale, torch.zeros_like(scale) if bias is None else bias
+
     def forward(self, x: Tensor, scale: Tensor, bias: Tensor | None = None) -> Tensor:
         y = x * self.aligned(scale, x)
         return y if bias is None else y.add_(self.aligned(bias, x))

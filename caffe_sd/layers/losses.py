@@ -35,7 +35,7 @@ def _ignored(settings: pb.LossParameter | pb.AccuracyParameter) -> int | None:
 class _Classifying(Layer):
     """Scores with the classes along one axis, and a label for each position of the other axes."""
 
-    num_bottoms: int | tuple[int, int] = 2  # type: ignore[misc]
+    num_bottoms: int | tuple[int, int] = 2
     label_bottoms = (1, 2)
     ignored: int | None = None
 
@@ -170,7 +170,7 @@ class HingeLoss(_OneLabelASample):
 class _Comparing(Layer):
     """Two bottoms with the same number of values."""
 
-    num_bottoms: int | tuple[int, int] = 2  # type: ignore[misc]
+    num_bottoms: int | tuple[int, int] = 2
 
     def top_shapes(self, first: Shape, second: Shape) -> list[Shape]:
         require_rank(first, 1)

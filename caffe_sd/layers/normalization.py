@@ -7,7 +7,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from caffe_sd.errors import require
-from caffe_sd.layers.base import Layer, canonical_axis, require_rank, with_gradient_of
+from caffe_sd.layers.base import (
+    Layer,
+    canonical_axis,
+    is_onnx_export,
+    require_rank,
+    with_gradient_of,
+)
 from caffe_sd.layers.registry import register
 from caffe_sd.proto.binary import Shape
 
@@ -51,19 +57,29 @@ class _AcrossChannels(torch.autograd.Function):
 class LRN(Layer):
     """y = x * (k + alpha * mean(x^2)) ^ -beta, over nearby channels or a square (where k is 1)."""
 
+    def setup(self, _: Shape) -> None:
+        settings = self.param.lrn_param
+        self.size, self.alpha, self.beta, self.k = (
+            settings.local_size,
+            settings.alpha,
+            settings.beta,
+            settings.k,
+        )
+        self.across_channels = settings.norm_region == settings.ACROSS_CHANNELS
+        require(self.size % 2 and self.size < 1 << 15, "local_size must be odd, and below 32768")
+
     def top_shapes(self, shape: Shape) -> list[Shape]:
         require_rank(shape, 4, 4)
-        require(self.param.lrn_param.local_size % 2, "local_size must be odd")
-        require(self.param.lrn_param.local_size < 1 << 15, "local_size is too large")
         return [shape]
 
     def forward(self, x: Tensor) -> Tensor:
-        settings = self.param.lrn_param
-        size = settings.local_size
-        if settings.norm_region == settings.ACROSS_CHANNELS:
-            return _AcrossChannels.apply(x, size, settings.alpha, settings.beta, settings.k)
-        mean_square = F.avg_pool2d(x * x, size, 1, size // 2)
-        return x * (1 + settings.alpha * mean_square).pow(-settings.beta)
+        if not self.across_channels:
+            mean_square = F.avg_pool2d(x * x, self.size, 1, self.size // 2)
+            return x * (1 + self.alpha * mean_square).pow(-self.beta)
+        if is_onnx_export():
+            settings = {"size": self.size, "alpha": self.alpha, "beta": self.beta, "bias": self.k}
+            return torch.onnx.ops.symbolic("LRN", (x,), settings, dtype=x.dtype, shape=x.shape)
+        return _AcrossChannels.apply(x, self.size, self.alpha, self.beta, self.k)
 
 
 @register("MVN")

@@ -1,9 +1,14 @@
 """torch's private oneDNN operators, kept in this one file."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
-_AVAILABLE = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+from caffe_sd.layers.convolution import Geometry
+
+_ops = torch.ops.mkldnn
+_AVAILABLE = torch.backends.mkldnn.is_available() and hasattr(_ops, "_linear_pointwise")
 
 
 def serves(x: Tensor) -> bool:
@@ -21,4 +26,58 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     # The operator takes a weight in row or column order as it is.
     if not (weight.is_contiguous() or weight.T.is_contiguous()):
         weight = weight.contiguous()
-    return torch.ops.mkldnn._linear_pointwise.default(x.contiguous(), weight, bias, "none", [], "")
+    return _ops._linear_pointwise.default(x.contiguous(), weight, bias, "none", [], "")
+
+
+def activate_in_place(y: Tensor, name: str, scalars: list[float]) -> Tensor:
+    """An activation, under oneDNN's name for it."""
+    return y if name == "none" else getattr(torch.nn.functional, f"{name}_")(y, *scalars)
+
+
+class Convolution:
+    """A 2-d convolution with a sum and an activation fused in, on weights packed for its input."""
+
+    def __init__(
+        self, weights: Callable[[], tuple[Tensor, Tensor | None]], geometry: Geometry, groups: int
+    ) -> None:
+        """`weights` is asked again for each packing, so that only the packed copy is kept."""
+        self._weights = weights
+        self._settings = (geometry.pad, geometry.stride, geometry.dilation, groups)
+        self._weight, self._bias = weights()
+        self._packed_for: torch.Size | None = None
+        self._last_shape: torch.Size | None = None
+
+    def _pack_for(self, shape: torch.Size) -> None:
+        # The best packing depends on the shape, so it pays only once a shape repeats.
+        if self._packed_for is not None:
+            self._weight, self._packed_for = self._weights()[0], None
+        if shape == self._last_shape:
+            self._weight = _ops._reorder_convolution_weight(
+                self._weight, *self._settings, list(shape)
+            )
+            self._packed_for = shape
+        self._last_shape = shape
+
+    def __call__(
+        self, x: Tensor, addend: Tensor | None, activation: str, scalars: list[float]
+    ) -> Tensor:
+        if x.shape != self._packed_for:
+            self._pack_for(x.shape)
+        if addend is None:
+            return _ops._convolution_pointwise.default(
+                x, self._weight, self._bias, *self._settings, activation, scalars, ""
+            )
+        is_fused = activation == "relu"
+        y = _ops._convolution_pointwise.binary(
+            x,
+            addend,
+            self._weight,
+            self._bias,
+            *self._settings,
+            "add",
+            1.0,
+            "relu" if is_fused else None,
+            [],
+            None,
+        )
+        return y if is_fused else activate_in_place(y, activation, scalars)

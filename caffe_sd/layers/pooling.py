@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from caffe_sd.errors import require
-from caffe_sd.layers.base import Layer, channels_last, require_rank
+from caffe_sd.layers.base import Layer, channels_last, is_onnx_export, require_rank
 from caffe_sd.layers.registry import register
 from caffe_sd.logs import logger
 from caffe_sd.proto import caffe_pb2 as pb
@@ -50,6 +50,13 @@ class Pool:
             2 * p <= k <= size + 2 * p for size, k, _, p in self.axes
         )
 
+    @property
+    def is_always_native(self) -> bool:
+        """At any size that holds a window."""
+        return self.native and (
+            any(self.pad) or not self.ceil or all(k >= s for _, k, s, _ in self.axes)
+        )
+
     def _padded(self, x: Tensor, value: float) -> Tensor:
         """Exactly the area that the windows cover."""
         margins = []
@@ -66,11 +73,14 @@ class Pool:
         return torch.outer(*lengths)
 
     def _sums(self, x: Tensor) -> Tensor:
-        return F.avg_pool2d(self._padded(x, 0), self.kernel, self.stride, divisor_override=1)
+        return F.avg_pool2d(self._padded(x, 0), self.kernel, self.stride) * math.prod(self.kernel)
 
     def average(self, x: Tensor) -> Tensor:
         """The divisor counts padding, but not what overhangs the padding."""
-        if self.native:
+        # ONNX Runtime divides a window that overhangs the padding by its whole area.
+        if self.native and is_onnx_export() and self.ceil and not any(self.pad):
+            return F.avg_pool2d(x, self.kernel, self.stride, 0, True, count_include_pad=False)
+        if self.native and not (is_onnx_export() and self.ceil and max(self.stride) > 1):
             return F.avg_pool2d(x, self.kernel, self.stride, self.pad, self.ceil)
         return self._sums(x) / self._areas(x, True).clamp(min=1)
 
@@ -90,7 +100,7 @@ class Pool:
     def weighted(self, x: Tensor) -> Tensor:
         return self._sums(x * x) / (self._sums(x) + torch.finfo(torch.float32).tiny)
 
-    def sample(self, x: Tensor, generator: torch.Generator) -> Tensor:
+    def sample(self, x: Tensor, generator: torch.Generator | None) -> Tensor:
         """One value of each window, chosen with a probability in proportion to it."""
         windows = self._padded(x, 0)
         for axis in (0, 1):
@@ -105,6 +115,10 @@ class Pool:
 
 class _Pooler(Layer):
     method: int
+
+    @property
+    def is_repeatable(self) -> bool:
+        return not (self.method == STOCHASTIC and self.training)
 
     def apply(self, pool: Pool, x: Tensor) -> Tensor:
         if self.method == MAX:
@@ -150,10 +164,18 @@ class Pooling(_Pooler):
             require(all(self.kernel + self.stride), "kernel_size and stride must be positive")
         self._warned = False
 
+    def _pool_for(self, image: Shape) -> Pool:
+        return Pool(
+            tuple(image),
+            tuple(image) if self.is_global else self.kernel,
+            self.stride,
+            self.pad,
+            self.ceil,
+        )
+
     def top_shapes(self, shape: Shape) -> list[Shape]:
         require_rank(shape, 4, 4)
-        kernel = shape[2:] if self.is_global else self.kernel
-        self.pool = Pool(shape[2:], kernel, self.stride, self.pad, self.ceil)
+        self.pool = self._pool_for(shape[2:])
         if self.pool.has_empty_windows and not self._warned:
             logger.warning(
                 'Layer "%s" has windows outside its bottom; they give 0', self.param.name
@@ -164,8 +186,15 @@ class Pooling(_Pooler):
     def forward(self, x: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         if self.is_global and self.method == AVE:
             return x.mean((2, 3), keepdim=True)
-        y = self.apply(self.pool, channels_last(x))
-        return (y, self.pool.argmax(x)) if self.with_indices else y
+        pool = self.pool
+        if torch.compiler.is_compiling():
+            if self.is_global and self.method == MAX and not self.with_indices:
+                return x.amax((2, 3), keepdim=True)
+            # A traced graph must hold for the size at hand, and for any size if it can.
+            if self.is_global or self.with_indices or not pool.is_always_native:
+                pool = self._pool_for(x.shape[2:])
+        y = self.apply(pool, channels_last(x))
+        return (y, pool.argmax(x)) if self.with_indices else y
 
 
 @register("SPP")
@@ -178,18 +207,20 @@ class SPP(_Pooler):
 
     def top_shapes(self, shape: Shape) -> list[Shape]:
         require_rank(shape, 4, 4)
-        self.pools = []
-        for level in range(self.height):
-            bins = 2**level
-            kernel = tuple(-(-size // bins) for size in shape[2:])
-            pad = tuple(
-                (k * bins - size + 1) // 2 for k, size in zip(kernel, shape[2:], strict=True)
-            )
-            self.pools.append(Pool(shape[2:], kernel, kernel, pad, ceil=True))
+        self.pools = self._pools_for(shape[2:])
         if self.height == 1:
             return [(*shape[:2], 1, 1)]
         return [(shape[0], shape[1] * sum(math.prod(pool.output) for pool in self.pools))]
 
+    def _pools_for(self, image: Shape) -> list[Pool]:
+        pools = []
+        for bins in (2**level for level in range(self.height)):
+            kernel = tuple(-(-size // bins) for size in image)
+            pad = tuple((k * bins - size + 1) // 2 for k, size in zip(kernel, image, strict=True))
+            pools.append(Pool(image, kernel, kernel, pad, ceil=True))
+        return pools
+
     def forward(self, x: Tensor) -> Tensor:
-        levels = [self.apply(pool, x) for pool in self.pools]
+        pools = self._pools_for(tuple(x.shape[2:])) if torch.compiler.is_compiling() else self.pools
+        levels = [self.apply(pool, x) for pool in pools]
         return levels[0] if self.height == 1 else torch.cat([y.flatten(1) for y in levels], 1)

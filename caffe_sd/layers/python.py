@@ -39,6 +39,10 @@ class PythonLayer(Layer):
 
     num_bottoms = num_tops = (0, MANY)
 
+    @property
+    def is_repeatable(self) -> bool:
+        return False
+
     def attach(self, bottoms: list[Blob], tops: list[Blob]) -> None:
         settings = self.param.python_param
         self.bottoms, self.tops = BlobVec(bottoms), BlobVec(tops)

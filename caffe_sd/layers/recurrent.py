@@ -68,6 +68,10 @@ class _Recurrent(Layer):
     gates: ClassVar[int]
     states: ClassVar[int]
 
+    @property
+    def is_repeatable(self) -> bool:
+        return False
+
     def setup(self, x: Shape, _cont: Shape, *others: Shape) -> None:
         settings = self.param.recurrent_param
         self.size = settings.num_output
@@ -125,14 +129,14 @@ class _Recurrent(Layer):
             state = self.advance(step_input + linear(continued, recurrent_weight), state, step_cont)
             hidden.append(state[0])
         final = [part.detach() for part in state]
-        if not self.exposed:
+        if not (self.exposed or torch.compiler.is_exporting()):
             self.carried = final
         output = self.read_out(torch.stack(hidden), *remaining)
         return [output, *(part[None] for part in final[: self.exposed])]
 
     def _carried_state(self, x: Tensor) -> list[Tensor]:
         if self.carried and self.carried[0].shape[0] == x.shape[1]:
-            return self.carried
+            return [part.to(x.device) for part in self.carried]
         return [x.new_zeros(x.shape[1], self.size)] * self.states
 
     def advance(self, gates: Tensor, state: list[Tensor], cont: Tensor) -> list[Tensor]:

@@ -28,6 +28,10 @@ def register(*names: str) -> Callable[[LayerClass], LayerClass]:
     return add
 
 
+# Their public names: `Layer` is pycaffe's base class for NumPy layers.
+TorchLayer, register_layer = Layer, register
+
+
 @cache
 def _import_families() -> None:
     for module in pkgutil.walk_packages(layers.__path__, f"{layers.__name__}."):

@@ -85,6 +85,7 @@ class Team:
 
     def copy_leaders_weights(self, net: Net) -> None:
         for learnable in net.assembly.learnables if self.size > 1 else ():
+            learnable.blob.values.announce()
             weight = learnable.blob.tensor
             copy = weight.contiguous()
             with _talking():

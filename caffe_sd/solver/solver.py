@@ -1,7 +1,6 @@
 """The training loop."""
 
 import math
-import os
 import time
 from collections import deque
 from collections.abc import Callable
@@ -21,8 +20,8 @@ from caffe_sd.runtime import Context, default_context
 from caffe_sd.seeds import derive_seed
 from caffe_sd.solver import lr_policies, nets, reports
 from caffe_sd.solver.divergence import NotFinite, check_weights, first_fault, mark_position
-from caffe_sd.solver.snapshots import Snapshots
 from caffe_sd.solver.parallel import Team
+from caffe_sd.solver.snapshots import Snapshots
 from caffe_sd.solver.state import (
     RUN_VERSION,
     State,
@@ -319,7 +318,7 @@ class Solver:
         # In Caffe this pass moves the BatchNorm statistics after the snapshot. Under stochastic
         # depth it does not, so that the last test scores exactly what was saved.
         calls = self.net.assembly.calls if self.stochastic_depth else []
-        statistics = [blob for call in calls if not call.layer.learns for blob in call.layer.blobs]
+        statistics = [blob for call in calls for blob in call.layer.statistics()]
         saved = [blob.tensor.clone() for blob in statistics]
         self._choose_layers()
         self._smooth(self._forward(Mode.OPEN if self.keeps_blobs else Mode.SCORE))

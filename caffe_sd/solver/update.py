@@ -65,6 +65,8 @@ class Updater:
     def _update(
         self, group: list[Learnable], scale: float, decay: float, rate: float, iteration: int
     ) -> None:
+        for one in group:
+            one.blob.values.announce()
         weights = [one.blob.tensor for one in group]
         grads = [
             torch.zeros_like(weight) if (grad := one.blob.grad) is None else grad

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from caffe_sd.graph.splits import Value
-from caffe_sd.graph.wiring import Graph, Node, is_stochastic_sum, is_sum
+from caffe_sd.graph.wiring import Graph, Node, is_join, is_stochastic_sum
 
 _CONVOLUTIONS = ("Convolution", "ConvolutionDepthwise", "DepthwiseConvolution")
 WEIGHTED_TYPES = (*_CONVOLUTIONS, "Deconvolution", "InnerProduct")
@@ -22,6 +22,8 @@ class Branch:
     end: Value
     # Its last layer with weights. Nets that share weights agree on this name.
     anchor: str
+    # False for Axpy's gate, which drops with its branch but takes no factor of its own.
+    is_scaled: bool = True
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class Block:
     shortcut_layers: tuple[int, ...] = ()
     # The survival that a STOCHASTIC_SUM gives it in the prototxt, which also scales it in tests.
     written_survival: float | None = None
+
+    @property
+    def scaled_branches(self) -> list[Branch]:
+        return [branch for branch in self.branches if branch.is_scaled]
 
 
 @dataclass
@@ -79,7 +85,7 @@ def find_blocks(graph: Graph) -> list[Block]:
     blocks: list[Block] = []
     joins: set[int] = set()
     for node in graph.nodes:
-        if is_sum(node):
+        if is_join(node):
             block = _block_at(graph, node, joins)
             found = _written_blocks(graph, node, block) if is_stochastic_sum(node) else [block]
             blocks += filter(None, found)
@@ -106,15 +112,16 @@ def _written_blocks(graph: Graph, join: Node, found: Block | None) -> list[Block
 
 def _block_at(graph: Graph, join: Node, joins: set[int]) -> Block | None:
     best: tuple[_Path, list[Branch], Value] | None = None
-    for candidate, start in enumerate(join.sources):
+    is_axpy = join.type == "Axpy" and len(join.sources) == 3
+    for candidate, start in list(enumerate(join.sources))[2 * is_axpy :]:
         branches = []
         for bottom, end in enumerate(join.sources):
             paths = _paths_from_fork(graph, start, end, joins) if bottom != candidate else None
             if paths and _is_residual(*paths):
                 shortcut = paths[0]
                 anchor = [node.name for node in paths[1].nodes if node.type in _DEEP_TYPES][-1]
-                branches.append(Branch(bottom, end, anchor))
-        if branches and (best is None or len(branches) > len(best[1])):
+                branches.append(Branch(bottom, end, anchor, not is_axpy or bottom == 1))
+        if len(branches) > is_axpy and (best is None or len(branches) > len(best[1])):
             best = shortcut, branches, start
     if best is None:
         return None

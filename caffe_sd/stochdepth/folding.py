@@ -27,7 +27,7 @@ def scaled_values(
         len(factors) == len(graph.nodes),
         f"test_scaling_stochdep has {len(factors)} factors for {len(graph.nodes)} layers",
     )
-    ends = {branch.end for block in blocks for branch in block.branches}
+    ends = {branch.end for block in blocks for branch in block.scaled_branches}
     values = {}
     for node, factor in zip(graph.nodes, factors, strict=True):
         if factor != 1:
@@ -72,7 +72,7 @@ def describe_scaling(
     graph: Graph, blocks: Sequence[Block], values: dict[Value, float]
 ) -> list[Scaled]:
     """The factors in terms that hold for any net with the same layer names."""
-    anchors = {branch.end: branch.anchor for block in blocks for branch in block.branches}
+    anchors = {branch.end: branch.anchor for block in blocks for branch in block.scaled_branches}
     entries = []
     for (index, top), factor in values.items():
         entry = Scaled(factor=factor, anchor=anchors.get((index, top)))
@@ -88,7 +88,7 @@ def locate(graph: Graph, blocks: Sequence[Block], entries: Sequence[Scaled]) -> 
     readers = {node.name: node for node in graph.nodes if node.sources}
     by_anchor: dict[str, list[tuple[Node, int]]] = {}
     for block in blocks:
-        for branch in block.branches:
+        for branch in block.scaled_branches:
             by_anchor.setdefault(branch.anchor, []).append((graph.nodes[block.join], branch.bottom))
     values = {}
     for entry in entries:

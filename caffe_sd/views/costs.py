@@ -71,11 +71,13 @@ def _cost(
         bottoms[position] = shape
     tops = layer.top_shapes(*bottoms)
     names = [spec.name for spec in node.param.param] + [""] * len(layer.blobs)
-    own = [blob for blob, name in zip(layer.blobs, names, strict=False) if name not in counted]
+    own = [
+        blob
+        for at, blob in enumerate(layer.blobs)
+        if names[at] not in counted and at not in layer.unlearned_blobs
+    ]
     counted.update(filter(None, names))
-    return Cost(
-        tops, sum(blob.count for blob in own if layer.learns), _flops(node, layer, bottoms, tops)
-    )
+    return Cost(tops, sum(blob.count for blob in own), _flops(node, layer, bottoms, tops))
 
 
 def measure(graph: Graph, context: Context, input_shape: Shape | None = None) -> Costs:

@@ -1,5 +1,4 @@
 import gc
-import importlib.util
 import sys
 
 import numpy as np

@@ -1,0 +1,1 @@
+"""Ways out of Caffe: a torch module, an ONNX file, a deploy prototxt."""

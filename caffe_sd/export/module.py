@@ -1,0 +1,212 @@
+"""A net as an ordinary torch.nn.Module."""
+
+import copy
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import torch
+from google.protobuf.message import Message
+from torch import Tensor, nn
+
+from caffe_sd.engine.calls import Call
+from caffe_sd.engine.fusion import function_of
+from caffe_sd.errors import CaffeError, located, require
+from caffe_sd.export.plain_settings import PlainSettings
+from caffe_sd.files import StrPath
+from caffe_sd.graph.wiring import is_stochastic_sum
+from caffe_sd.layers.base import Layer, as_tuple
+from caffe_sd.layers.python import PythonLayer
+
+if TYPE_CHECKING:
+    from caffe_sd.net import Net
+
+_STATISTICS = {
+    "BatchNorm": ("mean", "variance", "total"),
+    "BN": ("weight", "bias", "mean", "variance"),
+}
+
+
+def _blob_names(layer: Layer) -> Sequence[str]:
+    count = len(layer.blobs)
+    if layer.type in _STATISTICS or count > 2:
+        return _STATISTICS.get(layer.type, [f"blob{at}" for at in range(count)])[:count]
+    is_bias_only = layer.type == "Bias" or (layer.type == "Scale" and len(layer.param.bottom) == 2)
+    return ("weight", "bias")[is_bias_only:][:count]
+
+
+class LayerModule(nn.Module):
+    """One layer: its parameters, and a call to the same code that the Net runs."""
+
+    def __init__(self, call: Call, shared: dict[object, Tensor], frozen: set[object]) -> None:
+        super().__init__()
+        layer = self.layer = copy.copy(call.layer)
+        layer.follows_torch, layer.checked_shapes = True, None
+        self.place, self.padding = str(call.node), call.padding
+        self.function = function_of(replace(call, layer=layer))
+        self.names, self.shapes = _blob_names(layer), [blob.shape for blob in layer.blobs]
+        # Stand-ins that hold only shapes, so that the module copies and pickles without the net.
+        layer.blobs = [SimpleNamespace(shape=shape) for shape in self.shapes]  # type: ignore[misc]
+        for name, value in vars(layer).items():
+            if isinstance(value, Message):
+                setattr(layer, name, PlainSettings(value))
+        for at, (name, blob) in enumerate(zip(self.names, call.layer.blobs, strict=True)):
+            if blob.values not in shared:
+                values = blob.tensor.clone(memory_format=torch.contiguous_format)
+                is_statistic = at in layer.unlearned_blobs
+                shared[blob.values] = (
+                    values if is_statistic else nn.Parameter(values, blob.values not in frozen)
+                )
+            tensor = shared[blob.values]
+            if isinstance(tensor, nn.Parameter):
+                self.register_parameter(name, tensor)
+            else:
+                self.register_buffer(name, tensor)
+
+    def extra_repr(self) -> str:
+        return self.layer.type
+
+    def train(self, mode: bool = True) -> "LayerModule":
+        self.layer.training = mode
+        return super().train(mode)
+
+    def tensors(self) -> list[Tensor]:
+        found = [getattr(self, name) for name in self.names]
+        return [
+            t if t.shape == shape else t.reshape(shape)
+            for t, shape in zip(found, self.shapes, strict=True)
+        ]
+
+    def forward(self, *bottoms: Any) -> tuple[Tensor, ...]:
+        """A padding bottom is given as its shape in the net."""
+        if self.padding:
+            like = next(b for at, b in enumerate(bottoms) if at not in self.padding)
+            axis = self.layer.axis  # type: ignore[attr-defined]
+            bottoms = tuple(
+                like.new_zeros(*like.shape[:axis], b[axis], *like.shape[axis + 1 :])
+                if at in self.padding
+                else b
+                for at, b in enumerate(bottoms)
+            )
+        if torch.compiler.is_compiling():
+            return as_tuple(self.function(*bottoms, *self.tensors()))
+        with located(self.place):
+            shapes = [tuple(bottom.shape) for bottom in bottoms]
+            if shapes != self.layer.checked_shapes:
+                self.layer.top_shapes(*shapes)
+                self.layer.checked_shapes = shapes
+            return as_tuple(self.function(*bottoms, *self.tensors()))
+
+
+class NetModule(nn.Module):
+    """Takes a tensor for each of `input_names`, by position or by name, and returns the output.
+
+    With several `output_names` it returns a dict. The tops of data layers count as inputs.
+    `train()` and `eval()` set the layers' behaviour; which layers there are was settled by the
+    net's phase. Every residual block runs, scaled as the net would scale it in a test.
+    """
+
+    def __init__(self, net: "Net", outputs: Sequence[str] | None = None) -> None:
+        super().__init__()
+        self.output_names = list(net.outputs if outputs is None else outputs)
+        self.input_names: list[str] = []
+        self.layers = nn.ModuleDict()
+        self._wiring: list[tuple[str, list[str], list[str], list[str]]] = []
+        self._padding: dict[str, tuple[int, ...]] = {}
+        calls = _needed(net.scaled_calls(), self.output_names)
+        padding = {call.node.bottoms[at] for call in calls for at in call.padding}
+        frozen: set[object] = {
+            one.blob.values for one in net.assembly.learnables if not one.spec.lr_mult
+        }
+        shared: dict[object, Tensor] = {}
+        self._keys: dict[int, str] = {}
+        for call in calls:
+            node = call.node
+            require(
+                not isinstance(call.layer, PythonLayer),
+                f"{node} works on NumPy arrays, so it cannot be part of a module",
+            )
+            require(
+                not (is_stochastic_sum(node) and call.layer.training),
+                f"{node} draws in the TRAIN phase; convert the TEST net",
+            )
+            if not node.bottoms and not call.layer.blobs:
+                self._padding |= {
+                    name: net.blobs[name].shape for name in node.tops if name in padding
+                }
+                self.input_names += [name for name in node.tops if name not in padding]
+                continue
+            key = re.sub(r"\W", "_", node.name) or "unnamed"
+            while key in self.layers or hasattr(self.layers, key):
+                key += "_"
+            self.layers[key] = LayerModule(call, shared, frozen)
+            self._keys[node.index] = key
+            self._wiring.append((key, node.bottoms, node.tops, node.aliases_read_later))
+        self._source = _Source(net)
+        self.train(net.definition.state.phase == 0)
+
+    def forward(self, *inputs: Tensor, **named: Tensor) -> Tensor | dict[str, Tensor]:
+        values: dict[str, Any] = dict(zip(self.input_names, inputs)) | named  # noqa: B905 (may be short)
+        if len(inputs) + len(named) != len(self.input_names) or any(
+            name not in values for name in self.input_names
+        ):
+            raise CaffeError(f"the inputs are {', '.join(self.input_names)}")
+        values |= self._padding
+        for key, bottoms, tops, aliases in self._wiring:
+            outputs = self.layers[key](*(values[name] for name in bottoms))
+            for name in bottoms:
+                if name not in self.output_names:
+                    values.pop(name, None)
+            values.update(zip(tops, outputs))  # noqa: B905
+            for name in aliases:
+                values[name] = outputs[0].reshape(values[name].shape)
+        results = {name: values[name].contiguous() for name in self.output_names}
+        return results if len(results) != 1 else results[self.output_names[0]]
+
+    def copy_to(self, net: "Net") -> None:
+        """Puts the module's weights into the net that it came from, or one like it."""
+        for index, key in self._keys.items():
+            module = self.layers[key]
+            assert isinstance(module, LayerModule)
+            for blob, tensor in zip(
+                net.assembly.calls[index].layer.blobs, module.tensors(), strict=True
+            ):
+                blob.assign(tensor.detach().float().cpu().numpy())
+
+    def save(self, path: StrPath) -> None:
+        """Writes the module's weights as a .caffemodel. The net keeps its own."""
+        net = self._source.net
+        require(net, "a pickled module has no net; use copy_to(net), then net.save(path)")
+        assert net
+        blobs = [blob for call in net.assembly.calls for blob in call.layer.blobs]
+        own = [blob.to_numpy().copy() for blob in blobs]
+        try:
+            self.copy_to(net)
+            net.save(path)
+        finally:
+            for blob, values in zip(blobs, own, strict=True):
+                blob.assign(values)
+
+
+class _Source:
+    """The net, shared by copies of the module and left out of its pickle."""
+
+    def __init__(self, net: "Net | None" = None) -> None:
+        self.net = net
+
+    def __deepcopy__(self, memo: object) -> "_Source":
+        return self
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Source, ()
+
+
+def _needed(calls: Sequence[Call], outputs: Sequence[str]) -> list[Call]:
+    names, needed = set(outputs), []
+    for call in reversed(calls):
+        if not names.isdisjoint(call.node.tops + call.node.aliases):
+            names.update(call.node.bottoms)
+            needed.append(call)
+    return needed[::-1]

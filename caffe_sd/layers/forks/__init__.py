@@ -1,0 +1,1 @@
+"""Layers from forks of Caffe that published models need."""
