@@ -8,7 +8,7 @@ TOOLS := $(patsubst tools/%.py,build/tools/%,$(wildcard tools/*.py))
 # Where Caffe's own example scripts look for its two converters.
 CONVERTERS := build/examples/mnist/convert_mnist_data.bin build/examples/cifar10/convert_cifar_data.bin
 
-.PHONY: all proto test lint format cifar10 demo bench conformance clean
+.PHONY: all proto test stress lint format cifar10 demo bench conformance clean
 
 all: $(INSTALLED) $(TOOLS) $(TOOLS:=.bin) $(CONVERTERS)
 
@@ -37,6 +37,9 @@ proto: $(INSTALLED)
 
 test: all
 	$(BIN)/pytest -q
+
+stress: all
+	$(BIN)/pytest -v -s tests/stress.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

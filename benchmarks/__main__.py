@@ -11,7 +11,7 @@ import torch
 from caffe_sd import logs
 from caffe_sd.allocator import tune_allocator
 
-_ALL = ["training", "nets", "data", "loading"]
+_ALL = ["training", "nets", "data", "loading", "inference", "interfaces", "scale"]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", help=f"any of {', '.join(_ALL)}; all by default")

@@ -36,7 +36,7 @@ def prepare(folder: Path) -> None:
     write_padded(splits, paths, "leveldb")
 
 
-def _solver(folder: Path, iterations: int, seed: int = 0) -> Path:
+def solver_for(folder: Path, iterations: int, seed: int = 0) -> Path:
     settings = read_solver(folder / "examples/stochastic_depth/solver54.prototxt")
     # Real Caffe's test net would double its memory, so nobody has one.
     changes = "test_net= test_iter= test_interval= display=1 base_lr=0.01 solver_mode=CPU snapshot_after_train=false"
@@ -46,7 +46,7 @@ def _solver(folder: Path, iterations: int, seed: int = 0) -> Path:
     return folder / "solver.prototxt"
 
 
-def _seconds_an_iteration(result: Run, warm_up: int) -> float:
+def seconds_an_iteration(result: Run, warm_up: int) -> float:
     times = result.times(r"Iteration \d+, lr")[warm_up:]
     return (times[-1] - times[0]) / (len(times) - 1)
 
@@ -64,10 +64,12 @@ def _side_by_side(folder: Path, rounds: int) -> None:
         for name, (command, iterations) in contestants.items():
             stock = [sys.executable, ROOT / "benchmarks/stock_resnet.py", iterations]
             result = run(
-                [*command, f"--solver={_solver(folder, iterations, turn)}"] if command else stock,
+                [*command, f"--solver={solver_for(folder, iterations, turn)}"]
+                if command
+                else stock,
                 folder,
             )
-            seconds[name].append(_seconds_an_iteration(result, min(_WARM_UP, iterations - 3)))
+            seconds[name].append(seconds_an_iteration(result, min(_WARM_UP, iterations - 3)))
             cached = iterations * 128 * 3 * 40 * 40 * 4 / 2**20 if name.startswith("`") else 0
             peaks[name].append(result.peak_mb - cached)
     each = {name: median(values) for name, values in seconds.items()}
@@ -152,5 +154,5 @@ def main(folder: Path, rounds: int) -> None:
     print_table(
         "What stochastic depth saves",
         SAVING_HEADER,
-        [["ResNet-110", *saving(_solver(folder, 999), 12 * rounds)]],
+        [["ResNet-110", *saving(solver_for(folder, 999), 12 * rounds)]],
     )

@@ -8,6 +8,8 @@ from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
 
+import numpy as np
+
 
 class _Alias(MetaPathFinder, Loader):
     """Hands out our own module objects, so that no class exists twice."""
@@ -29,6 +31,20 @@ def _our_name(name: str) -> str:
 
 
 def alias_as_caffe() -> None:
-    """From now on `import caffe`, and any module under it, gives caffe_sd."""
+    """From now on `import caffe`, and any module under it, gives caffe_sd.
+
+    It also brings back names such as `np.float`, which scripts of Caffe's time are full of.
+    """
+    removed = {
+        "float": float,
+        "int": int,
+        "bool": bool,
+        "object": object,
+        "str": str,
+        "complex": complex,
+    }
+    removed |= {"float_": np.float64, "Inf": np.inf, "NaN": np.nan, "product": np.prod}  # type: ignore[dict-item]
+    for name, value in removed.items():
+        vars(np).setdefault(name, value)
     if not any(isinstance(finder, _Alias) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Alias())

@@ -1,15 +1,28 @@
-"""Keeps freed memory in the process, so that each pass does not fault its pages in again."""
+"""Advice to the C library and the kernel about memory."""
 
 import ctypes
+import mmap
 import platform
 
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8
 
 
 def tune_allocator() -> None:
-    """Speeds up CPU passes under glibc. The command line calls this; importing caffe_sd does not."""
+    """Keeps freed memory in the process, so that each CPU pass need not fault its pages in again.
+
+    The command line calls this; importing caffe_sd does not. It acts only under glibc.
+    """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_MMAP_MAX, 0)
         mallopt(_TRIM_THRESHOLD, 2**31 - 1)
         mallopt(_ARENA_MAX, 1)
+
+
+def forget_mapped_pages(address: int, size: int) -> None:
+    """For a range of a read-only file mapping, and nothing else: it is read again if needed."""
+    skipped = -address % mmap.PAGESIZE
+    whole_pages = (size - skipped) // mmap.PAGESIZE * mmap.PAGESIZE
+    if whole_pages > 0:
+        start, length = ctypes.c_void_p(address + skipped), ctypes.c_size_t(whole_pages)
+        ctypes.CDLL(None).madvise(start, length, mmap.MADV_DONTNEED)

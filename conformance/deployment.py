@@ -9,6 +9,7 @@ import numpy as np
 
 import caffe_sd
 from caffe_sd.cli.main import main
+from caffe_sd.files import read_text
 from caffe_sd.graph.wiring import build_graph, with_state
 from caffe_sd.proto.text import read_net
 from caffe_sd.stochdepth.blocks import find_blocks
@@ -45,11 +46,26 @@ def seeded_net(path: Path, batch: int = 1) -> caffe_sd.Net:
     return net
 
 
+def _in_opencv(path: Path, scratch: Path) -> Any:
+    definition = read_net(path)
+    for layer in definition.layer:
+        if layer.type == "Axpy":  # OpenCV computes a * y + x, unlike SENet's own source
+            layer.bottom[1:] = layer.bottom[:0:-1]
+    has_axpy = any(layer.type == "Axpy" for layer in definition.layer)
+    (scratch / "net").write_text(str(definition) if has_axpy else read_text(path))
+    net = cv2.dnn.readNetFromCaffe(str(scratch / "net"), str(scratch / "weights"))
+    net.enableFusion(False)  # with it, OpenCV disagrees with itself on SSDLite
+    return net
+
+
 def forks_beside_opencv(group: str, scratch: Path) -> Iterator[Outcome]:
     for row in _deploy_nets():
         if row["dialect"] != "fork":
             continue
         net = seeded_net(row["file"])
+        if "SSDLite" in row["repo"]:  # OpenCV's depthwise convolution is wrong on tiny maps
+            net.blobs["data"].reshape(1, 3, 1200, 1200)
+            net.blobs["data"].data[...] = np.random.RandomState(0).standard_normal((3, 1200, 1200))
         # Random scores are nearly tied, so it is the inputs of a DetectionOutput that are compared.
         last = net.graph.nodes[-1]
         names = last.bottoms if last.type == "DetectionOutput" else net.outputs
@@ -59,7 +75,7 @@ def forks_beside_opencv(group: str, scratch: Path) -> Iterator[Outcome]:
             yield Outcome(f"{group} (runs only)", row["path"], not is_finite, 0)
             continue
         net.save(scratch / "weights")
-        theirs = cv2.dnn.readNetFromCaffe(str(row["file"]), str(scratch / "weights"))
+        theirs = _in_opencv(row["file"], scratch)
         for name in net.inputs:
             theirs.setInput(net.blobs[name].data.copy(), name)
         producers = {top: node.name for node in net.graph.nodes for top in node.tops}

@@ -1,6 +1,5 @@
 """Every layer type, net rule, solver and policy against values recorded from real Caffe."""
 
-
 import pytest
 
 import caffe_sd

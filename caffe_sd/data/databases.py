@@ -1,5 +1,6 @@
 """LevelDB and LMDB, read without touching them and written whole or not at all."""
 
+import math
 import os
 import shutil
 import tempfile
@@ -10,8 +11,10 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import lmdb
+import numpy as np
 import plyvel
 
+from caffe_sd.allocator import forget_mapped_pages
 from caffe_sd.errors import CaffeError, require
 from caffe_sd.files import StrPath, os_errors, written_aside
 
@@ -19,6 +22,7 @@ Record = tuple[bytes, bytes]
 
 _MARKER_FILES = {"leveldb": "CURRENT", "lmdb": "data.mdb"}
 _TABLE_END = (0xDB4775248B80FB57).to_bytes(8, "little")
+_BYTES_MAPPED = 64 << 20
 _BYTES_A_COMMIT = 8 << 20
 
 
@@ -103,8 +107,16 @@ class _LMDB:
         require(size >= pages * self._environment.stat()["psize"], f"{path}/data.mdb is truncated")
 
     def __iter__(self) -> Iterator[Record]:
-        with self._environment.begin() as transaction:
-            yield from transaction.cursor()
+        low, high, unreleased = math.inf, 0, math.inf
+        with self._environment.begin(buffers=True) as transaction:
+            for key, value in transaction.cursor():
+                yield bytes(key), bytes(value)
+                # Mapped pages that have been read would count as this process's memory.
+                unreleased += len(key) + len(value)
+                if unreleased > _BYTES_MAPPED:
+                    address = np.frombuffer(value or key, np.uint8).ctypes.data
+                    low, high, unreleased = min(low, address), max(high, address), 0
+                    forget_mapped_pages(int(low), int(high - low))
 
 
 class Database:

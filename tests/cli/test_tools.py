@@ -110,6 +110,8 @@ import sys, caffe, caffe_sd, caffe.proto.caffe_pb2, sibling
 from caffe.proto import caffe_pb2
 from caffe import layers as L, params as P
 from caffe.coord_map import crop
+import numpy as np
+assert np.zeros(1, np.float).dtype == np.float64
 assert caffe is caffe_sd and caffe_pb2 is sys.modules["caffe_sd.proto.caffe_pb2"]
 assert L.Pooling(pool=P.Pooling.AVE).to_proto().layer[0].pooling_param.pool == 1
 print(__name__, sibling.NAME, *sys.argv[1:])

@@ -184,9 +184,9 @@ class DetectionOutput(Layer):
         self, image: int, offsets: Array, scores: Array, priors: Array, variances: Array
     ) -> Array:
         settings, nms = self.settings, self.settings.nms_param
-        passing = scores.T > (
+        passing = (
             settings.confidence_threshold if settings.HasField("confidence_threshold") else -np.inf
-        )
+        ) < scores.T
         found = [np.empty((0, 7), np.float32)]
         for label in np.flatnonzero(passing.any(1)):
             if label == settings.background_label_id:
