@@ -39,7 +39,8 @@ def prepare(folder: Path) -> None:
 def solver_for(folder: Path, iterations: int, seed: int = 0) -> Path:
     settings = read_solver(folder / "examples/stochastic_depth/solver54.prototxt")
     # Real Caffe's test net would double its memory, so nobody has one.
-    changes = "test_net= test_iter= test_interval= display=1 base_lr=0.01 solver_mode=CPU snapshot_after_train=false"
+    changes = "test_net= test_iter= test_interval= snapshot_after_train=false "
+    changes += "display=1 base_lr=0.01 solver_mode=CPU"
     for assignment in (*changes.split(), f"max_iter={iterations}", f"random_seed={seed}"):
         override(settings, assignment)
     write_text(folder / "solver.prototxt", settings)

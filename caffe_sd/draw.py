@@ -70,7 +70,8 @@ def get_layer_label(
         )
     elif layer.type == "Pooling":
         window = _window(pooling, [pooling.kernel_size], [pooling.stride], [pooling.pad])
-        detail = f"{get_pooling_types_dict()[pooling.pool]} {'global' if pooling.global_pooling else window}"
+        method = get_pooling_types_dict()[pooling.pool]
+        detail = f"{method} {'global' if pooling.global_pooling else window}"
     elif layer.type == "InnerProduct":
         detail = str(layer.inner_product_param.num_output)
     if display_lrm and layer.param:
@@ -89,7 +90,8 @@ def _cell(lines: Sequence[str], colour: str, attributes: str = "") -> str:
 
 def _table(rows: Sequence[str]) -> str:
     body = "".join(f"<tr>{row}</tr>" for row in rows)
-    return f'<<table border="0" cellborder="1" cellspacing="0" cellpadding="4" color="#888888">{body}</table>>'
+    style = 'border="0" cellborder="1" cellspacing="0" cellpadding="4" color="#888888"'
+    return f"<<table {style}>{body}</table>>"
 
 
 def _layer_rows(layers: Sequence[pb.LayerParameter], display_lrm: bool) -> list[str]:

@@ -199,7 +199,8 @@ class Net(NetCore):
                     blob.assign(array)
             except ValueError as error:
                 raise CaffeError(
-                    f'"{name}" is {describe(blob.shape)}, but the array for it is {describe(shape)}; '
+                    f'"{name}" is {describe(blob.shape)}, but the array for it is '
+                    f"{describe(shape)}; "
                     "reshape the blob first"
                 ) from error
 
@@ -240,7 +241,7 @@ class Net(NetCore):
         names = self.graph.inputs if end is None else self.graph.nodes[last].bottoms
         return {name: self.blobs[name].diff for name in (*names, *(diffs or ()))}
 
-    def _batches(self, arrays: dict[str, NDArray[Any]]) -> Iterator[tuple[Arrays, int]]:
+    def _batches(self, arrays: dict[str, NDArray[Any]]) -> Iterator[tuple[dict[str, Any], int]]:
         """Whole batches, the last one padded with zeros, each with its number of real rows."""
         count = len(next(iter(arrays.values())))
         size = self.blobs[next(iter(arrays))].shape[0]
@@ -257,7 +258,7 @@ class Net(NetCore):
         """`forward` over any number of samples, a batch at a time. Returns copies."""
         parts = [
             _trimmed(self.forward(blobs, **batch), pad) for batch, pad in self._batches(inputs)
-        ]  # type: ignore[arg-type]
+        ]
         return _joined(parts)
 
     def forward_backward_all(
@@ -271,7 +272,7 @@ class Net(NetCore):
         for batch, pad in self._batches(arrays):
             inputs: dict[str, Any] = {n: batch.pop(n) for n in self.graph.inputs if n in batch}
             outputs.append(_trimmed(self.forward(blobs, **inputs), pad))
-            gradients.append(_trimmed(self.backward(diffs, **batch), pad))  # type: ignore[arg-type]
+            gradients.append(_trimmed(self.backward(diffs, **batch), pad))
         return _joined(outputs), _joined(gradients)
 
     def reshape(self) -> None:

@@ -235,7 +235,7 @@ class NetCore:
                 calls = net_weights.load_stored(self.assembly, stored, path)
             self._adopt_factors(stored.scaled, net_weights.filled_layers(self.assembly, calls))
             loaded += calls
-        net_weights.report_unloaded(self.assembly, loaded, ", ".join(map(os.fspath, paths)))
+        net_weights.report_unloaded(self.assembly, loaded, ", ".join(map(str, paths)))
 
     def _adopt_factors(self, entries: Sequence[folding.Scaled], loaded: set[str]) -> None:
         def is_loaded(entry: folding.Scaled) -> bool:
@@ -288,7 +288,7 @@ class NetCore:
             prototxt = companion_path(path)
             write_text(prototxt, folding.carry_in_prototxt(net.definition, net.graph, carried))
             logger.info(
-                "%d branches cannot absorb their survival; outside caffe-sd, use %s with these weights",
+                "%d branches cannot absorb their survival; outside caffe-sd, load with %s",
                 len(unabsorbed),
                 prototxt,
             )

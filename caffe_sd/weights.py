@@ -21,7 +21,7 @@ _RECORD = "survival_record"
 @dataclass
 class StoredLayer:
     name: str
-    # Serialised BlobProtos, or arrays. HDF5 has None for a shared blob, which it stores under its owner.
+    # Serialised BlobProtos, or arrays. HDF5 has None for a blob that another layer owns.
     blobs: Sequence[Any]
 
     def blob(self, index: int) -> StoredBlob | None:

@@ -141,7 +141,8 @@ def _training_job(name: str, row: dict[str, Any]) -> Job:
     text, shape = with_stand_in_data(row)
     stages = next((stages for key, stages in _STAGES.items() if key in row["path"]), [])
     state = "".join(f'stage: "{stage}" ' for stage in stages)
-    solver = f'net: "net.prototxt" train_state {{ {state}}} base_lr: 0.01 clip_gradients: 1 momentum: 0.9 lr_policy: "fixed" solver_mode: CPU'
+    solver = f'net: "net.prototxt" train_state {{ {state}}} base_lr: 0.01 '
+    solver += 'clip_gradients: 1 momentum: 0.9 lr_policy: "fixed" solver_mode: CPU'
     files = {"net.prototxt": text, "solver.prototxt": solver}
     make_data = partial(write_stand_in, shape=shape, path=row["path"])
     return Job(

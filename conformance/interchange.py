@@ -163,7 +163,8 @@ def deep_training(group: str, scratch: Path) -> Iterator[Outcome]:
 
 def folded_snapshot(group: str, scratch: Path) -> Iterator[Outcome]:
     """Stock Caffe scores our stochastic-depth snapshot as our training run did."""
-    tests = 'test_net: "test.prototxt" test_iter: 2 test_interval: 10 base_lr: 0.05 snapshot_prefix: "run"'
+    tests = 'test_net: "test.prototxt" test_iter: 2 test_interval: 10 '
+    tests += 'base_lr: 0.05 snapshot_prefix: "run"'
     job = _resnet_job((2, 2, 2), 16, tests)
     job.write(scratch)
     shutil.copyfile(scratch / "test.prototxt", scratch / "net.prototxt")

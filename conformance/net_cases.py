@@ -5,8 +5,9 @@ from pathlib import Path
 
 from conformance.data_cases import pixels, write_datums
 from conformance.jobs import Job
+from conformance.layer_cases import layer
 
-_INPUT = 'layer { name: "x" type: "Input" top: "x" input_param { shape { dim: 4 dim: 3 dim: 8 dim: 8 } } }\n'
+_INPUT = layer("Input", [], ["x"], input_param={"shape": {"dim": [4, 3, 8, 8]}})
 
 
 def _layer(kind: str, name: str, bottoms: str, top: str = "", extra: str = "") -> str:
@@ -96,10 +97,12 @@ def net_jobs() -> Iterator[Job]:
 
 
 SMALL_NET = (
-    'layer { name: "data" type: "Data" top: "x" top: "label" data_param { source: "db" backend: LMDB batch_size: 4 } }\n'
+    'layer { name: "data" type: "Data" top: "x" top: "label" '
+    + 'data_param { source: "db" backend: LMDB batch_size: 4 } }\n'
     + _conv("a", "x", "param { decay_mult: 2 } param { lr_mult: 2 decay_mult: 0 }")
     + _layer("TanH", "a_tanh", "a", "a")
-    + 'layer { name: "b" type: "Convolution" bottom: "a" top: "b" convolution_param { num_output: 3 kernel_size: 1 bias_term: false } }\n'
+    + 'layer { name: "b" type: "Convolution" bottom: "a" top: "b" '
+    + 'convolution_param { num_output: 3 kernel_size: 1 bias_term: false } }\n'
     + _layer("BatchNorm", "b_bn", "b", "b")
     + _layer("Scale", "b_scale", "b", "b")
     + _layer("Eltwise", "sum", "a b")
@@ -128,7 +131,8 @@ _EXTRAS = [
     "weight_decay: 0.01",
     'weight_decay: 0.01 regularization_type: "L1"',
     "clip_gradients: 1.5 iter_size: 2 weight_decay: 0.001",
-    'iter_size: 3 average_loss: 4 test_interval: 6 test_iter: [2, 1] test_state {} test_state { stage: "scored" }',
+    "iter_size: 3 average_loss: 4 test_interval: 6 test_iter: [2, 1] "
+    'test_state {} test_state { stage: "scored" }',
 ]
 
 
@@ -149,7 +153,10 @@ def solver_job(
 
 
 def solver_settings(rule: str, policy: str) -> str:
-    return f'type: "{rule}" {RULES[rule]} base_lr: 0.01 max_iter: 25 lr_policy: "{policy}" {POLICIES[policy]} '
+    return (
+        f'type: "{rule}" {RULES[rule]} base_lr: 0.01 max_iter: 25 '
+        + f'lr_policy: "{policy}" {POLICIES[policy]} '
+    )
 
 
 def solver_jobs() -> Iterator[Job]:

@@ -43,7 +43,8 @@ def run(args: Namespace) -> None:
             if pixels.shape != part.shape or pixels.dtype != first[0].dtype:
                 require(
                     False,
-                    f"{args.database}: record {count} is {pixels.dtype} {describe(pixels.shape)}, but the first is {first[0].dtype} {describe(part.shape)}",
+                    f"{args.database}: record {count} is {pixels.dtype} {describe(pixels.shape)}, "
+                    f"but the first is {first[0].dtype} {describe(part.shape)}",
                 )
             part += pixels
         if count == before:

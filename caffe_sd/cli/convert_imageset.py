@@ -89,7 +89,8 @@ def _records(args: Namespace, images: Sequence[ListedImage]) -> Iterator[Record]
             first = first or result[1]
             require(
                 not args.check_size or result[1] == first,
-                f"{args.list_file}:{image.line}: {image.path} is {describe(result[1])}, not {describe(first)}",
+                f"{args.list_file}:{image.line}: {image.path} is {describe(result[1])}, "
+                f"not {describe(first)}",
             )
             yield os.fsencode(f"{number:08d}_{image.path}")[:_LONGEST_KEY], result[0]
         if (number + 1) % 10_000 == 0 and results.disable:

@@ -41,6 +41,7 @@ def run(args: Namespace) -> None:
                 "Total memory": memory_size(torch.device("cpu")),
             }
         )
-    for section in [*sections, {"PyTorch": torch.__version__}]:
+    sections.append({"PyTorch": torch.__version__})
+    for section in sections:
         for label, value in section.items():
             logger.info("%-31s%s", f"{label}:", value)

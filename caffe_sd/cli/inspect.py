@@ -75,7 +75,8 @@ def _print_summary(graph: "Graph", costs: "Costs") -> None:
     if total or costs.flops:
         first = next(cost.tops[0] for cost in costs.layers if cost and cost.tops)
         print(
-            f"\n{len(rows)} layers, {total:,} parameters, {short_count(costs.flops)}FLOPs a forward pass "
+            f"\n{len(rows)} layers, {total:,} parameters, "
+            f"{short_count(costs.flops)}FLOPs a forward pass "
             f"at batch {math.prod(first[:1])} (a multiply-add counts as 2)"
         )
 
@@ -120,7 +121,8 @@ def _print_blocks(blocks: list[dict[str, Any]]) -> None:
     print(format_table(header, rows, ["#", "survival", "FLOPs"]))
     dropped = sum(1 - block["survival"] for block in blocks)
     print(
-        f"\n{len(blocks)} residual blocks; {dropped:.1f} ({dropped / len(blocks):.1%}) drop in an average iteration."
+        f"\n{len(blocks)} residual blocks; "
+        f"{dropped:.1f} ({dropped / len(blocks):.1%}) drop in an average iteration."
     )
     if with_flops:
         saving = sum((1 - block["survival"]) * block["flops_share"] for block in blocks)

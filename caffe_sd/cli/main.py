@@ -49,7 +49,7 @@ def _usage(program: str) -> str:
         f"usage: {program} <command> <flags>\n\n"
         f"Caffe on PyTorch, with stochastic depth.\n\ncommands:\n{commands}\n\n"
         f"`{program} <command> --help` lists its flags. Flags take one dash or two.\n"
-        f"example: {program} train_stochdep --solver=solver.prototxt --data_root . --set max_iter=100"
+        f"example: {program} train_stochdep --solver=solver.prototxt --set max_iter=100"
     )
 
 

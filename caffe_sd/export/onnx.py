@@ -108,7 +108,8 @@ def _sample(net: Net, shapes: Shapes) -> dict[str, Array]:
 @contextmanager
 def _quietly() -> Iterator[None]:
     noisy = [
-        logging.getLogger(name) for name in ("torch.onnx", "torch.export", "onnxscript", "onnx_ir")
+        logging.getLogger(name)
+        for name in ("torch.onnx", "torch.export", "torch.fx", "onnxscript", "onnx_ir")
     ]
     levels = [log.level for log in noisy]
     try:
@@ -119,6 +120,10 @@ def _quietly() -> Iterator[None]:
     finally:
         for log, level in zip(noisy, levels, strict=True):
             log.setLevel(level)
+
+
+def _first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0][:300]
 
 
 class _Positional(torch.nn.Module):
@@ -150,8 +155,9 @@ def _convert(module: NetModule, sample: dict[str, Array], free: dict[str, list[i
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
+        reason = _first_line(error.__cause__ or error)
         raise CaffeError(
-            f"{_culprit(module, error)} cannot be exported to ONNX: {str(error.__cause__ or error).splitlines()[0][:200]}"
+            f"{_culprit(module, error)} cannot be exported to ONNX: {reason}"
         ) from error
     assert program
     return program.model_proto
@@ -184,7 +190,7 @@ def _difference(net: Net, session: Any, outputs: list[str], shapes: Shapes) -> s
     try:
         results = session.run(None, sample)
     except Exception as error:  # ONNX Runtime's errors have no common base
-        return str(error).splitlines()[0][:200]
+        return _first_line(error)
     for name, array in sample.items():
         net.blobs[name].reshape(*array.shape)
         net.blobs[name].assign(array)
@@ -210,7 +216,7 @@ def _session(model: bytes) -> Any:
         return runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # as above
         raise CaffeError(
-            f"ONNX Runtime cannot load the exported net: {str(error).splitlines()[0][:300]}"
+            f"ONNX Runtime cannot load the exported net: {_first_line(error)}"
         ) from error
 
 
@@ -236,12 +242,21 @@ def export_onnx(net: Net, path: StrPath) -> None:
     own = {name: net.blobs[name].shape for name in module.input_names}
     trials, free = _trials(net, own)
     batch_only = {name: [axis for axis in axes if axis < 2] for name, axes in free.items()}
-    attempts = [(trials[0], free), (trials[0], batch_only), (own, {name: [] for name in own})]
+    attempts: list[tuple[Shapes, dict[str, list[int]]]] = [
+        (trials[0], free),
+        (trials[0], batch_only),
+        (own, {name: [] for name in own}),
+    ]
     problem = ""
     for traced, axes in (
         attempt for at, attempt in enumerate(attempts) if attempt not in attempts[:at]
     ):
-        model = _convert(module, _sample(net, traced), axes)
+        try:
+            model = _convert(module, _sample(net, traced), axes)
+        except CaffeError:
+            if any(axes.values()):
+                continue
+            raise
         content = model.SerializeToString()
         session = _session(content)
         checked = [shapes for shapes in trials if shapes == own or _is_free(model, shapes, traced)]

@@ -19,7 +19,8 @@ def trace_sources(layers: Sequence[pb.LayerParameter]) -> list[list[Value]]:
             if bottom not in latest:
                 raise CaffeError(
                     f'layer "{layer.name}" ({layer.type}): unknown bottom blob "{bottom}": no '
-                    f"earlier layer of this phase and stage has that top{suggestion(bottom, latest)}"
+                    f"earlier layer of this phase and stage has that top"
+                    f"{suggestion(bottom, latest)}"
                 )
         sources.append([latest[bottom] for bottom in layer.bottom])
         latest.update({top: (index, position) for position, top in enumerate(layer.top)})

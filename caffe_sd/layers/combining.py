@@ -32,7 +32,7 @@ def weighted_sum(coeffs: Sequence[float], first: Tensor, *others: Tensor) -> Ten
 class Eltwise(Layer):
     """The SUM (weighted by `coeff`), PROD or MAX of bottoms of one shape.
 
-    STOCHASTIC_SUM keeps each bottom with probability `coeff` in training, and weights it so in tests.
+    STOCHASTIC_SUM keeps each bottom with probability `coeff` in training; tests weight it so.
     """
 
     num_bottoms = (2, MANY)

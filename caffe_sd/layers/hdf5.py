@@ -1,6 +1,7 @@
 """HDF5Data and HDF5Output."""
 
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +28,9 @@ class HDF5Data(Prefetching):
         source = self.find(settings.source)
         self.start(settings.batch_size)
         self.shuffle, self.names = settings.shuffle, list(self.param.top)
-        self.shapes, self.files, self.lengths = [], [], []
+        self.shapes = []
+        self.files: list[Path] = []
+        self.lengths: list[int] = []
         for number, line in numbered_lines(source):
             with located(f"{source}:{number}"):
                 self._add_file(line)

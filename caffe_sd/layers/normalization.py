@@ -77,7 +77,12 @@ class LRN(Layer):
             mean_square = F.avg_pool2d(x * x, self.size, 1, self.size // 2)
             return x * (1 + self.alpha * mean_square).pow(-self.beta)
         if is_onnx_export():
-            settings = {"size": self.size, "alpha": self.alpha, "beta": self.beta, "bias": self.k}
+            settings: dict[str, Any] = {
+                "size": self.size,
+                "alpha": self.alpha,
+                "beta": self.beta,
+                "bias": self.k,
+            }
             return torch.onnx.ops.symbolic("LRN", (x,), settings, dtype=x.dtype, shape=x.shape)
         return _AcrossChannels.apply(x, self.size, self.alpha, self.beta, self.k)
 

@@ -59,7 +59,7 @@ class Pool:
 
     def _padded(self, x: Tensor, value: float) -> Tensor:
         """Exactly the area that the windows cover."""
-        margins = []
+        margins: list[int] = []
         for (size, kernel, stride, pad), count in zip(self.axes, self.output, strict=True):
             margins[:0] = [pad, (count - 1) * stride + kernel - size - pad]
         return F.pad(x, margins, value=value)

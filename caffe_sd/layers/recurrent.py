@@ -81,7 +81,8 @@ class _Recurrent(Layer):
         self.has_static = len(others) > self.exposed
         require(
             len(others) - self.exposed in (0, 1) and len(self.param.top) == 1 + self.exposed,
-            f"it takes {2 + self.exposed} or {3 + self.exposed} bottoms and {1 + self.exposed} tops",
+            f"it takes {2 + self.exposed} or {3 + self.exposed} bottoms "
+            f"and {1 + self.exposed} tops",
         )
         self.label_bottoms = (1, *range(2 + self.has_static, 2 + len(others)))
         rows = self.gates * self.size

@@ -35,7 +35,8 @@ TorchLayer, register_layer = Layer, register
 @cache
 def _import_families() -> None:
     for module in pkgutil.walk_packages(layers.__path__, f"{layers.__name__}."):
-        importlib.import_module(module.name)
+        if not module.name.endswith("__main__"):
+            importlib.import_module(module.name)
 
 
 def layer_type_list() -> list[str]:

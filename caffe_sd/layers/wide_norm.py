@@ -92,7 +92,7 @@ def normalise(
     eps: float,
     rectify: bool,
 ) -> Normalised:
-    """relu((x - mean) / sqrt(variance + eps) * weight + bias + addend), by the batch's statistics."""
+    """relu((x - mean) / sqrt(variance + eps) * weight + bias + addend), over the batch."""
     channels = x.shape[1]
     groups = math.gcd(x.numel() // channels, 1 << (_ROW // channels).bit_length() >> 1 or 1)
     width = groups * channels

@@ -1,6 +1,7 @@
 """Every message and enum of caffe.proto, under the names that protoc would give them."""
 
 import copyreg
+from typing import Any
 
 from google.protobuf.internal.enum_type_wrapper import EnumTypeWrapper
 
@@ -9,12 +10,12 @@ from caffe_sd.proto.schema import POOL, message_class
 DESCRIPTOR = POOL.FindFileByName("caffe.proto")
 
 
-def _reduce(message):
+def _reduce(message: Any) -> tuple[Any, ...]:
     # protobuf's own would look a nested message up in the default pool.
     return type(message), (), message.__getstate__()
 
 
-def _publish(descriptor, qualified_name):
+def _publish(descriptor: Any, qualified_name: str) -> Any:
     cls = message_class(descriptor.full_name)
     # Pickle finds a class by these two.
     cls.__module__, cls.__qualname__ = __name__, qualified_name

@@ -30,7 +30,7 @@ def parse(text: str, message: M, source: object) -> M:
         raise CaffeError(_explain(error, text, source)) from None
     except (ValueError, OverflowError) as error:
         raise CaffeError(f"{source}: {error}") from None
-    missing = message.FindInitializationErrors()
+    missing = message.FindInitializationErrors()  # type: ignore[attr-defined]
     require(not missing, f"{source}: required fields are missing: {', '.join(missing)}")
     return message
 

@@ -81,9 +81,9 @@ def _adadelta(
 def _adam(
     s: SolverParameter, rate: float, step: int, g: Tensors, h: Tensors, v: Tensors
 ) -> Sequence[Tensor]:
-    """h = m h + (1 - m) g; v = b v + (1 - b) g^2; u = r sqrt(1 - b^t) / (1 - m^t) h / (sqrt(v) + e).
+    """h = m h + (1 - m) g; v = b v + (1 - b) g^2; u = r c h / (sqrt(v) + e).
 
-    e is added before the bias correction, unlike in torch.optim.Adam.
+    c = sqrt(1 - b^t) / (1 - m^t). Unlike torch.optim.Adam, e is added before that correction.
     """
     torch._foreach_lerp_(h, g, 1 - s.momentum)
     _average_squares(v, g, s.momentum2, 1 - s.momentum2)

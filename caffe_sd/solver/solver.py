@@ -18,7 +18,7 @@ from caffe_sd.proto.binary import StoredBlob
 from caffe_sd.proto.text import read_solver
 from caffe_sd.runtime import Context, default_context
 from caffe_sd.seeds import derive_seed
-from caffe_sd.solver import lr_policies, nets, reports
+from caffe_sd.solver import definition, lr_policies, reports
 from caffe_sd.solver.divergence import NotFinite, check_weights, first_fault, mark_position
 from caffe_sd.solver.parallel import Team
 from caffe_sd.solver.snapshots import Snapshots
@@ -28,20 +28,12 @@ from caffe_sd.solver.state import (
     find_weights,
     progress_of,
     read_state,
-    resume_net,
+    resume_nets,
+    warn_of_other_survival,
 )
-from caffe_sd.solver.update import Updater, check_rule
+from caffe_sd.solver.testing import run_tests
+from caffe_sd.solver.update import Updater
 from caffe_sd.stochdepth.survival import Survival
-
-
-def _check(settings: pb.SolverParameter) -> None:
-    check_rule(settings)
-    lr_policies.check_policy(settings)
-    for name in ("iter_size", "average_loss"):
-        require(getattr(settings, name) >= 1, f"{name} must be at least 1")
-    for name in ("max_iter", "display", "snapshot", "test_interval"):
-        require(getattr(settings, name) >= 0, f"{name} cannot be negative")
-    require(min(settings.test_iter, default=0) >= 0, "test_iter cannot be negative")
 
 
 class Solver:
@@ -79,9 +71,9 @@ class Solver:
         )
         self.snapshots = Snapshots(settings, path)
         with located(path or "the solver"):
-            _check(settings)
-            sources = [nets.train_source(settings, context.data_root)]
-            sources += nets.test_sources(settings, context.data_root)
+            definition.check_settings(settings)
+            sources = [definition.train_source(settings, context.data_root)]
+            sources += definition.test_sources(settings, context.data_root)
         shared_out = replace(context, rank=team.rank, ranks=team.size)
         self.net, *self.test_nets = (
             net_class(
@@ -340,25 +332,9 @@ class Solver:
     def test_all(self) -> list[dict[str, float]]:
         """Runs each test net for its `test_iter` batches, and returns the mean outputs."""
         self._share_with_test_nets()
-        rewinds = [mark_position(net) for net in self.test_nets]
-        results = []
-        for number, net in enumerate(self.test_nets):
-            logger.info("Iteration %d, Testing net (#%d)", self.iter, number)
-            net.set_debug_info(self.param.debug_info)
-            score, batches = reports.Score(net), self.param.test_iter[number]
-            for batch in range(batches):
-                if self._is_interrupted:
-                    logger.info("Test interrupted.")
-                    for rewind in rewinds:
-                        rewind()  # a resumed run repeats these tests
-                    return results
-                is_watched = self.keeps_blobs and batch == batches - 1
-                score.add_batch(Mode.OPEN if is_watched else Mode.SCORE)
-            if self.param.test_compute_loss:
-                logger.info("Test loss: %g", score.loss)
-            reports.log_outputs("Test", net, score.outputs)
-            results.append(dict(score.outputs))
-        return results
+        return run_tests(
+            self.test_nets, self.param, self.iter, lambda: self._is_interrupted, self.keeps_blobs
+        )
 
     # Snapshots
 
@@ -418,28 +394,7 @@ class Solver:
         if self.team.leads:
             self.snapshots.take_over(path, self.iter)
         if state.run:
-            self._resume_run(state.run)
-
-    def _resume_run(self, run: pb.RunRecord) -> None:
-        before, now = list(run.survival), self._survival()
-        if before != now:
-            logger.warning(
-                "The snapshot was trained %s, but this run goes on %s",
-                *map(_survival_text, (before, now)),
-            )
-        if self.param.random_seed < 0:
-            self._seed = run.seed
-        self._recent_losses.extend(run.recent_loss)
-        stored = list(run.net)
-        if 0 < self.team.rank <= len(run.other_rank):
-            stored[0] = run.other_rank[self.team.rank - 1]
-        for number, net in enumerate([self.net, *self.test_nets]):
-            progress = stored[number].layer if number < len(stored) else []
-            resume_net(net, progress, derive_seed(self._seed, number))
-
-
-def _survival_text(rates: list[float]) -> str:
-    if not rates:
-        return "without stochastic depth"
-    mean = sum(rates) / len(rates)
-    return f"with stochastic depth, survival {rates[0]:g} to {rates[-1]:g} (mean {mean:.4g})"
+            warn_of_other_survival(state.run.survival, self._survival())
+            self._seed = self._seed if self.param.random_seed >= 0 else state.run.seed
+            self._recent_losses.extend(state.run.recent_loss)
+            resume_nets([self.net, *self.test_nets], state.run, self._seed, self.team.rank)

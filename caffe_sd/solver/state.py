@@ -12,9 +12,11 @@ from caffe_sd.data.hdf5 import dataset, is_hdf5, open_hdf5, read_floats
 from caffe_sd.engine.assembly import layer_context
 from caffe_sd.errors import CaffeError, located, require
 from caffe_sd.files import StrPath, write_bytes, written_aside
+from caffe_sd.logs import logger
 from caffe_sd.net import Net
 from caffe_sd.proto import caffe_pb2 as pb
 from caffe_sd.proto.binary import StoredBlob, decode_blob, encode_blob, read_message
+from caffe_sd.seeds import derive_seed
 
 RUN_VERSION = 1
 _RECORD = "run_record"
@@ -64,7 +66,8 @@ def read_state(path: StrPath) -> State:
     require(state.iteration >= 0 and state.current_step >= 0, f"{path} is corrupt")
     if state.run and state.run.version > RUN_VERSION:
         raise CaffeError(
-            f"{path} has format version {state.run.version}, from a newer caffe-sd; upgrade to read it"
+            f"{path} has format version {state.run.version}, from a newer caffe-sd; "
+            "upgrade to read it"
         )
     return state
 
@@ -111,7 +114,30 @@ def progress_of(net: Net) -> pb.RunRecord.NetProgress:
     return progress
 
 
-def resume_net(net: Net, progress: Sequence[pb.RunRecord.LayerProgress], seed: int) -> None:
+def warn_of_other_survival(before: Sequence[float], now: Sequence[float]) -> None:
+    def text(rates: Sequence[float]) -> str:
+        if not rates:
+            return "without stochastic depth"
+        mean = sum(rates) / len(rates)
+        return f"with stochastic depth, survival {rates[0]:g} to {rates[-1]:g} (mean {mean:.4g})"
+
+    if list(before) != list(now):
+        logger.warning(
+            "The snapshot was trained %s, but this run goes on %s", text(before), text(now)
+        )
+
+
+def resume_nets(nets: Sequence[Net], run: pb.RunRecord, seed: int, rank: int) -> None:
+    """The train net, then the test nets."""
+    stored = list(run.net)
+    if 0 < rank <= len(run.other_rank):
+        stored[0] = run.other_rank[rank - 1]
+    for number, net in enumerate(nets):
+        progress = stored[number].layer if number < len(stored) else []
+        _resume_net(net, progress, derive_seed(seed, number))
+
+
+def _resume_net(net: Net, progress: Sequence[pb.RunRecord.LayerProgress], seed: int) -> None:
     context = net.assembly.context = replace(net.assembly.context, seed=seed)
     remaining = list(progress)
     for call in net.assembly.calls:

@@ -1,7 +1,7 @@
 """How likely each block is to survive, and the draw."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING
@@ -39,24 +39,22 @@ class Survival:
     def __post_init__(self) -> None:
         require(self.rule in RULES, f'unknown survival rule "{self.rule}"; use {", ".join(RULES)}')
         require(not isinstance(self.exempt, str), "exempt takes a list of block names")
-        for rate in self._listed() or [self.rate]:
+        for rate in self.rate if isinstance(self.rate, Iterable) else [self.rate]:
             require(
                 isinstance(rate, Real) and 0 <= float(rate) <= 1,
                 f"a survival rate must be in [0, 1], not {rate}",
             )
-
-    def _listed(self) -> list[float] | None:
-        return None if isinstance(self.rate, int | float | Real) else list(self.rate)
 
     def rates(self, names: Sequence[str]) -> list[float]:
         """One rate for each of the named blocks."""
         for name in self.exempt:
             if name not in names:
                 require(False, f'there is no block "{name}" to exempt{suggestion(name, names)}')
-        rates = self._listed()
-        if rates is None:
-            final, count = float(self.rate), len(names)  # type: ignore[arg-type]
-            rates = [decayed_survival(final, self.rule, index, count) for index in range(count)]
+        count = len(names)
+        if isinstance(self.rate, Iterable):
+            rates = list(self.rate)
+        else:
+            rates = [decayed_survival(self.rate, self.rule, index, count) for index in range(count)]
         require(len(rates) == len(names), f"{len(rates)} survival rates for {len(names)} blocks")
         return [
             1.0 if name in self.exempt else float(rate)

@@ -33,7 +33,8 @@ def _curves(tables: LogTables) -> Iterator[Curve]:
 
 
 def _draw_panel(axes: Any, title: str, runs: Mapping[str, list[Curve]]) -> None:
-    lines, labels, values = [], [], []
+    lines, labels = [], []
+    values: list[float] = []
     for colour, (run, curves) in enumerate(runs.items()):
         for panel, label, style, points in curves:
             if panel == title and points:

@@ -1,5 +1,7 @@
 """Layers of Fast and Faster R-CNN."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -50,7 +52,10 @@ class ROIPooling(Layer):
     def forward(self, x: Tensor, regions: Tensor) -> Tensor:
         regions, shape = regions.flatten(1), (regions.shape[0], x.shape[1], *self.size)
         if is_onnx_export():
-            settings = {"pooled_shape": list(self.size), "spatial_scale": self.scale}
+            settings: dict[str, Any] = {
+                "pooled_shape": list(self.size),
+                "spatial_scale": self.scale,
+            }
             return torch.onnx.ops.symbolic(
                 "MaxRoiPool", (x, regions), settings, dtype=x.dtype, shape=shape
             )
@@ -89,7 +94,7 @@ class SmoothL1Loss(Layer):
         return [()]
 
     def forward(self, a: Tensor, b: Tensor, *weights: Tensor) -> Tensor:
-        inside, outside = [*(weight.reshape(a.shape) for weight in weights), 1, 1][:2]
+        inside, outside = [*(weight.reshape(a.shape) for weight in weights), *a.new_ones(2)][:2]
         gap = (precise(a) - b.reshape(a.shape)) * inside
         knee = self.param.smooth_l1_loss_param.sigma**-2
         terms = F.smooth_l1_loss(gap, torch.zeros_like(gap), reduction="none", beta=knee)

@@ -86,7 +86,7 @@ class BN(Layer):
 
 @register("Interp")
 class Interp(Layer):
-    """Bilinear resizing with the corners aligned: by factors, to a size, or like a second bottom."""
+    """Bilinear resizing with aligned corners: by factors, to a size, or like a second bottom."""
 
     num_bottoms = (1, 2)
     label_bottoms = (1,)

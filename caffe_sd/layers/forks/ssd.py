@@ -68,7 +68,7 @@ class Normalize(Layer):
 
 @register("PriorBox")
 class PriorBox(Layer):
-    """The default boxes of each cell of the first bottom, and their variances: (1, 2, 4 * boxes)."""
+    """The default boxes of each cell of bottom 1, and their variances: (1, 2, 4 * boxes)."""
 
     num_bottoms = 2
     label_bottoms = (0, 1)
@@ -156,7 +156,8 @@ class DetectionOutput(Layer):
         require(
             offsets[:1] == scores[:1]
             and (math.prod(offsets[1:]), math.prod(scores[1:])) == expected,
-            f"{count} priors and {classes} classes need {expected[0]} offsets and {expected[1]} scores "
+            f"{count} priors and {classes} classes need {expected[0]} offsets and "
+            f"{expected[1]} scores "
             f"an image, not {describe(offsets)} and {describe(scores)}",
         )
         return [(1, 1, 1, 7)]

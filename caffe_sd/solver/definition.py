@@ -1,4 +1,4 @@
-"""Which nets a solver definition asks for."""
+"""What a solver definition asks for: whether it makes sense, and which nets."""
 
 import os
 from dataclasses import dataclass
@@ -7,6 +7,18 @@ from caffe_sd.errors import require
 from caffe_sd.files import StrPath, find_source
 from caffe_sd.proto import caffe_pb2 as pb
 from caffe_sd.proto.text import read_net
+from caffe_sd.solver.lr_policies import check_policy
+from caffe_sd.solver.update import check_rule
+
+
+def check_settings(settings: pb.SolverParameter) -> None:
+    check_rule(settings)
+    check_policy(settings)
+    for name in ("iter_size", "average_loss"):
+        require(getattr(settings, name) >= 1, f"{name} must be at least 1")
+    for name in ("max_iter", "display", "snapshot", "test_interval"):
+        require(getattr(settings, name) >= 0, f"{name} cannot be negative")
+    require(min(settings.test_iter, default=0) >= 0, "test_iter cannot be negative")
 
 
 @dataclass

@@ -1,0 +1,37 @@
+import ast
+
+from tests.helpers import ROOT
+
+# As in docs/architecture.md: a part may import only from its own row and earlier ones.
+ROWS = [
+    "errors files logs seeds allocator alias",
+    "proto",
+    "graph net_spec",
+    "data",
+    "stochdepth weights",
+    "runtime blob fillers python_layer layers",
+    "engine",
+    "views export net_weights net_core net",
+    "solver",
+    "io draw classifier detector coord_map process recipes",
+    "cli __main__ __init__",
+]
+ROW_OF = {part: number for number, row in enumerate(ROWS) for part in row.split()}
+
+
+def imported_parts(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("caffe_sd"):
+            names = node.module.split(".")[1:2] or [alias.name for alias in node.names]
+            yield from (name for name in names if name in ROW_OF)
+
+
+def test_imports_go_one_way():
+    package = ROOT / "caffe_sd"
+    upward = [
+        f"{path.relative_to(package)} imports {part}"
+        for path in package.rglob("*.py")
+        for part in imported_parts(path)
+        if ROW_OF[part] > ROW_OF[path.relative_to(package).parts[0].removesuffix(".py")]
+    ]
+    assert not upward
