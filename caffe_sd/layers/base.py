@@ -179,6 +179,19 @@ def is_onnx_export() -> bool:
     return torch.compiler.is_compiling() and torch.onnx.is_in_onnx_export()
 
 
+def has_narrow_pixels(x: Tensor) -> bool:
+    """Whether torch's CPU kernels, which take a pixel at a time, would mostly run unvectorised."""
+    return (
+        not torch.compiler.is_compiling()
+        and x.is_cpu
+        and x.dim() == 4
+        and x.stride(1) == 1
+        and 1 < x.shape[1] < 32
+        and x.shape[1] != 16
+        and x.numel() >= 1 << 14
+    )
+
+
 def channels_last(x: Tensor) -> Tensor:
     """The layout in which convolution and pooling are fastest."""
     if x.dim() != 4 or torch.compiler.is_compiling():

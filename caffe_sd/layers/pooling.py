@@ -1,13 +1,20 @@
 """Pooling and SPP."""
 
 import math
+from functools import reduce
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from caffe_sd.errors import require
-from caffe_sd.layers.base import Layer, channels_last, is_onnx_export, require_rank
+from caffe_sd.layers.base import (
+    Layer,
+    channels_last,
+    has_narrow_pixels,
+    is_onnx_export,
+    require_rank,
+)
 from caffe_sd.layers.registry import register
 from caffe_sd.logs import logger
 from caffe_sd.proto import caffe_pb2 as pb
@@ -62,7 +69,9 @@ class Pool:
         margins: list[int] = []
         for (size, kernel, stride, pad), count in zip(self.axes, self.output, strict=True):
             margins[:0] = [pad, (count - 1) * stride + kernel - size - pad]
-        return F.pad(x, margins, value=value)
+        return (
+            F.pad(x, margins, value=value) if torch.compiler.is_compiling() or any(margins) else x
+        )
 
     def _areas(self, like: Tensor, with_padding: bool) -> Tensor:
         lengths = []
@@ -84,7 +93,18 @@ class Pool:
             return F.avg_pool2d(x, self.kernel, self.stride, self.pad, self.ceil)
         return self._sums(x) / self._areas(x, True).clamp(min=1)
 
+    def _maximum_by_rows(self, x: Tensor) -> Tensor:
+        """Compares whole rows, then rows shifted by a pixel. Its gradient would split ties."""
+        (height, width), (down, across) = self.kernel, self.stride
+        x = self._padded(x, -math.inf)
+        starts = x.shape[2] - height + 1, x.shape[3] - width + 1
+        x = reduce(torch.maximum, (x[:, :, at : at + starts[0] : down] for at in range(height)))
+        x = reduce(torch.maximum, (x[..., at : at + starts[1]] for at in range(width)))
+        return x[..., ::across].clone(memory_format=torch.channels_last)
+
     def maximum(self, x: Tensor) -> Tensor:
+        if self.native and has_narrow_pixels(x) and not x.requires_grad and max(self.kernel) < 4:
+            return self._maximum_by_rows(x)
         if self.native:
             return F.max_pool2d(x, self.kernel, self.stride, self.pad, ceil_mode=self.ceil)
         y = F.max_pool2d(self._padded(x, -math.inf), self.kernel, self.stride)
