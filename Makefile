@@ -39,7 +39,7 @@ test: all
 	$(BIN)/pytest -q
 
 stress: all
-	$(BIN)/pytest -v -s tests/stress.py
+	$(BIN)/pytest -v -s tests/stress.py tests/solver/test_parallel.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -9,7 +9,7 @@ from typing import Protocol, SupportsInt
 import torch
 from torch import Tensor
 
-from caffe_sd.errors import require
+from caffe_sd.errors import CaffeError, require
 from caffe_sd.proto.binary import Array, Shape, describe
 
 MAX_AXES = 32
@@ -19,11 +19,12 @@ _CPU = torch.device("cpu")
 
 def check_shape(shape: Shape) -> None:
     require(len(shape) <= MAX_AXES, f"a blob has {len(shape)} axes; the limit is {MAX_AXES}")
-    require(min(shape, default=0) >= 0, f"a blob cannot have the shape {describe(shape)}")
-    require(
-        math.prod(size or 1 for size in shape) <= MAX_COUNT,
-        f"a blob of shape {describe(shape)} is too large; the limit is {MAX_COUNT} values",
-    )
+    if min(shape, default=0) < 0:
+        raise CaffeError(f"a blob cannot have the shape {describe(shape)}")
+    if math.prod(filter(None, shape)) > MAX_COUNT:
+        raise CaffeError(
+            f"a blob of shape {describe(shape)} is too large; the limit is {MAX_COUNT} values"
+        )
 
 
 class Observer(Protocol):

@@ -134,12 +134,10 @@ def canonical_axis(axis: int, shape: Shape) -> int:
 
 
 def require_rank(shape: Shape, least: int, most: int = MANY) -> None:
-    wanted = (
-        least if least == most else f"at least {least}" if len(shape) < least else f"at most {most}"
-    )
-    require(
-        least <= len(shape) <= most, f"the bottom must have {wanted} axes, not {describe(shape)}"
-    )
+    if not least <= len(shape) <= most:
+        bound = f"at least {least}" if len(shape) < least else f"at most {most}"
+        wanted = least if least == most else bound
+        raise CaffeError(f"the bottom must have {wanted} axes, not {describe(shape)}")
 
 
 def require_same_shape(first: Shape, other: Shape) -> None:

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from caffe_sd.errors import require
+from caffe_sd.errors import CaffeError, require
 from caffe_sd.layers.base import (
     MANY,
     Layer,
@@ -111,14 +111,15 @@ class _Sliding(Layer):
         self.geometry = Geometry.read(self.param.convolution_param, len(shape) - self.axis - 1)
 
     def top_shape(self, shape: Shape, channels: int) -> Shape:
-        require(len(shape) == self.rank, f"the bottom had {self.rank} axes; now {describe(shape)}")
+        if len(shape) != self.rank:
+            raise CaffeError(f"the bottom had {self.rank} axes; now {describe(shape)}")
         resized = self.geometry.deconvolved if self.transposed else self.geometry.convolved
         sizes = resized(shape[self.axis + 1 :])
-        require(
-            all(size > 0 for size in sizes + shape[self.axis + 1 :]),
-            f"a kernel of {describe(self.geometry.extent)} with pad {describe(self.geometry.pad)} "
-            f"leaves nothing of a bottom of {describe(shape)}",
-        )
+        if min(sizes + shape[self.axis + 1 :], default=1) <= 0:
+            raise CaffeError(
+                f"a kernel of {describe(self.geometry.extent)} with pad "
+                f"{describe(self.geometry.pad)} leaves nothing of a bottom of {describe(shape)}"
+            )
         return (*shape[: self.axis], channels, *sizes)
 
     def batched(self, x: Tensor) -> Tensor:
