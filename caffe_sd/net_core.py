@@ -33,10 +33,6 @@ class NetCore:
         self.source = source
         with located(source):
             self.graph = build_graph(definition)
-            require(
-                self.graph.nodes,
-                f"it has no layers in the {pb.Phase.Name(definition.state.phase)} phase",
-            )
             self.assembly = Assembly(self.graph, context, definition.force_backward)
             self.assembly.check_memory()
         self.executor = Executor(self.assembly.calls, context)

@@ -68,6 +68,7 @@ def build_graph(net: pb.NetParameter) -> Graph:
         for at, layer in enumerate(net.layer)
         if is_included(layer, net.state)
     }
+    require(included, f"it has no layers in the {pb.Phase.Name(net.state.phase)} phase")
     written_at = {id(layer): at for at, layer in included.items()}
     layers = insert_splits(list(included.values()))
     names: Counter[str] = Counter()

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -137,3 +139,16 @@ def test_the_command_line_scores_our_snapshots_and_the_forks(caffe):
     ):
         assert score(command, weights) == pytest.approx(reported, rel=1e-5)
     assert score("test", "fork.caffemodel") != pytest.approx(reported, rel=1e-3)
+
+
+def test_opencv_gets_the_scaled_net_from_a_snapshot():
+    solver = caffe_sd.Solver(small_resnet("base_lr=0.01", bn_decay=0.5), stochastic_depth=True)
+    solver.step(6)
+    solver.snapshot()
+    files = "residual_deploy4.prototxt", "solver4_iter_6.caffemodel"
+    net, theirs = caffe_sd.Net(*files, caffe_sd.TEST), cv2.dnn.readNetFromCaffe(*files)
+    net.init_test_scaling()
+    net.blobs["data"].data[...] = np.random.default_rng(0).standard_normal((3, 8, 8))
+    for name in net.inputs:
+        theirs.setInput(net.blobs[name].data.copy(), name)
+    np.testing.assert_allclose(theirs.forward(), net.forward()["prob"], atol=1e-5)
