@@ -41,6 +41,8 @@ _PYTHON_LOSS = """
 import caffe
 
 class EuclideanLossLayer(caffe.Layer):
+    def setup(self, bottom, top):
+        pass
     def reshape(self, bottom, top):
         top[0].reshape(1)
     def forward(self, bottom, top):
@@ -141,7 +143,8 @@ def _training_job(name: str, row: dict[str, Any]) -> Job:
     text, shape = with_stand_in_data(row)
     stages = next((stages for key, stages in _STAGES.items() if key in row["path"]), [])
     state = "".join(f'stage: "{stage}" ' for stage in stages)
-    solver = f'net: "net.prototxt" train_state {{ {state}}} base_lr: 0.01 '
+    # At 0.01, real Caffe's own BLAS kernels disagree by 4e-3 on a 110-layer net.
+    solver = f'net: "net.prototxt" train_state {{ {state}}} base_lr: 0.001 '
     solver += 'clip_gradients: 1 momentum: 0.9 lr_policy: "fixed" solver_mode: CPU'
     files = {"net.prototxt": text, "solver.prototxt": solver}
     make_data = partial(write_stand_in, shape=shape, path=row["path"])
