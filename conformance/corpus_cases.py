@@ -187,7 +187,7 @@ def _mean_job(name: str, mean: Path) -> Job:
 
 def _python_job(name: str, net: Path) -> Job:
     """The corpus has the net but not its layer's module. Its data is random, so made constant."""
-    text = read_text(net).replace('"gaussian"', '"constant" value: 1')
+    text = read_text(net).replace("'gaussian'", "'constant' value: 1")
     return Job("corpus: forward", name, {"net.prototxt": text, "pyloss.py": _PYTHON_LOSS})
 
 
