@@ -43,7 +43,7 @@ def main(side: str, model: str, shapes: str) -> None:
     ]
     times = []
     # The first two are warm-up, unless a call is so slow that there is nothing to warm.
-    while len(times) < (2 if sum(times) > 2 else 5) or sum(times) < 1.5:
+    while len(times) < (2 if sum(times) > 4 else 6) or sum(times) < 1.5:
         start = time.perf_counter()
         for x in inputs:
             forward(x)

@@ -68,6 +68,8 @@ def load_stored(assembly: Assembly, stored: StoredNet, path: StrPath) -> list[Ca
                         arrays.append((blob, values.shaped(blob.shape)))
     for blob, array in arrays:
         blob.assign(array)
+        if array.nbytes > 1 << 20:
+            stored.release_pages()
     if unused:
         logger.warning("Ignoring source layers of %s that the net lacks: %s", path, _listed(unused))
     if twins := [call.node.name for call, _ in pairs if call.node.occurrence]:

@@ -1,5 +1,6 @@
 """Weights files: .caffemodel of every generation, and its HDF5 form."""
 
+import mmap
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,22 +36,32 @@ class StoredLayer:
 class StoredNet:
     layers: list[StoredLayer]
     scaled: Sequence[Scaled]
-    is_hdf5: bool = False
+    # The mapped file that the arrays are views of; None for HDF5.
+    content: memoryview | None = None
+
+    @property
+    def is_hdf5(self) -> bool:
+        return self.content is None
+
+    def release_pages(self) -> None:
+        """Stops counting what was read so far against the process."""
+        if self.content and isinstance(self.content.obj, mmap.mmap):
+            self.content.obj.madvise(mmap.MADV_DONTNEED)
 
 
 def read_weights(path: StrPath) -> StoredNet:
     """The layers that have blobs. The format is told by the content."""
-    if is_hdf5(path):
+    content = None if is_hdf5(path) else map_bytes(path)
+    if content is None:
         layers, record = _read_hdf5(path)
     else:
-        content = map_bytes(path)
         with located(path):
             layers, record = _read_binary(content)
     require(
         record.version <= RECORD_VERSION,
         f"{path} has format version {record.version}, from a newer caffe-sd; upgrade to read it",
     )
-    return StoredNet([layer for layer in layers if layer.blobs], record.scaled, is_hdf5(path))
+    return StoredNet([layer for layer in layers if layer.blobs], record.scaled, content)
 
 
 def _read_binary(content: memoryview) -> tuple[list[StoredLayer], pb.SurvivalRecord]:

@@ -90,7 +90,7 @@ class Executor:
         # The blobs to keep besides the usual ones, or None for all.
         wanted: frozenset[Blob] | None = None if mode is Mode.OPEN else frozenset()
         if mode is Mode.INFER and self._deferral:
-            wanted = self._deferral.wanted if self._deferral.is_possible else None
+            wanted = self._deferral.wanted - self._kept if self._deferral.is_possible else None
         key = (start, end, mode, self.hooks.by_layer, wanted)
         if key not in self._plans:
             # Each plan for inference holds its own packed weights, so only one is kept.

@@ -48,10 +48,10 @@ class Convolution:
         self._last_shape: torch.Size | None = None
 
     def _pack_for(self, shape: torch.Size) -> None:
-        # The best packing depends on the shape, so it pays only once a shape repeats.
+        # The best packing depends on the shape, so it is given up while shapes keep changing.
         if self._packed_for is not None:
             self._weight, self._packed_for = self._weights()[0], None
-        if shape == self._last_shape:
+        if self._last_shape in (None, shape):
             self._weight = _ops._reorder_convolution_weight(
                 self._weight, *self._settings, list(shape)
             )
