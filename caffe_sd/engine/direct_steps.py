@@ -41,7 +41,7 @@ class ConvolutionStep(TapedStep):
 
 
 class WideNormStep(TapedStep):
-    """A BatchNorm chain that uses the batch's statistics, in float32 on the CPU."""
+    """A BatchNorm chain that uses the batch's statistics, on the CPU."""
 
     def __init__(
         self,

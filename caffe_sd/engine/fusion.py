@@ -178,9 +178,8 @@ class Fusion:
                 params = (*params[:3], *(param * scale.scales[0] for param in params[3:]))
             return norm.layer.forward(x, *params, addend=addend, rectify=rectify)
 
-        context = norm.layer.context
-        is_cpu_fp32 = (context.device.type, context.precision) == ("cpu", "fp32")
-        if _uses_batch_statistics(norm) and is_cpu_fp32 and not (scale and scale.scales):
+        is_cpu = norm.layer.context.device.type == "cpu"
+        if _uses_batch_statistics(norm) and is_cpu and not (scale and scale.scales):
             return WideNormStep(self._chain, function, joined, rectify)
         return TapedStep(self._chain, function, joined)
 

@@ -192,6 +192,13 @@ class Convolution(_Sliding):
     def convolve(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         geometry = self.geometry
         rank = len(geometry.kernel)
+        if x.is_cpu and torch.is_autocast_enabled("cpu"):  # which passes torch.convolution by
+            dtype = torch.get_autocast_dtype("cpu")
+            x, weight, bias = (
+                x.to(dtype),
+                weight.to(dtype),
+                None if bias is None else bias.to(dtype),
+            )
         if 1 <= rank <= 3:
             return torch.convolution(channels_last(x), weight, bias, *self._settings)
         general = _deconvolve_any_rank if self.transposed else _convolve_any_rank

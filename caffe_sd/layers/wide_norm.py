@@ -37,6 +37,14 @@ def _widened(values: Array, groups: int) -> Tensor:
     return torch.from_numpy(values[None].repeat(groups, 0).reshape(-1))
 
 
+def _affine(rows: Tensor, gain: Tensor, offset: Tensor, out: Tensor | None = None) -> Tensor:
+    if rows.dtype == gain.dtype:
+        return torch.addcmul(offset, rows, gain, out=out)
+    # BatchNorm's kernel reads and writes bfloat16, but computes in float32.
+    mean, variance = torch.zeros_like(gain), torch.ones_like(gain)
+    return torch.native_batch_norm(rows, gain, offset, mean, variance, False, 0, 0)[0]
+
+
 @dataclass(slots=True)
 class Normalised:
     """The result of `normalise`, and what its backward pass needs."""
@@ -55,7 +63,7 @@ class Normalised:
         """The gradients of x, the weight, the bias and the addend. Only the last may be `grad`."""
         shape, x = self.y.shape, self.x_rows
         channels, groups = shape[1], x.shape[1] // shape[1]
-        g = _rows(grad, x.shape[1])
+        g = _rows(grad.to(x.dtype), x.shape[1])
         if self.rectified_rows is not None:
             masked = g if may_overwrite else torch.empty_like(g)
             g = _threshold_backward.grad_input(g, self.rectified_rows, 0, grad_input=masked)
@@ -73,9 +81,12 @@ class Normalised:
         share = self.gain * np.float32(-channels / x.numel())
         slope = share * self.inverse_std * grad_weight
         shift = share * grad_bias - slope * self.mean
-        out = g if may_overwrite and not with_addend else None
-        dx = torch.addcmul(_widened(shift, groups), g, gain, out=out)
-        dx.addcmul_(x, _widened(slope, groups))
+        shifts, slopes = _widened(shift, groups), _widened(slope, groups)
+        if x.dtype == gain.dtype:
+            out = g if may_overwrite and not with_addend else None
+            dx = _affine(g, gain, shifts, out).addcmul_(x, slopes)
+        else:
+            dx = _affine(x, slopes, shifts).addcmul_(g, gain.to(g.dtype))
         return (
             _image(dx, shape),
             torch.from_numpy(grad_weight),
@@ -98,9 +109,11 @@ def normalise(
     width = groups * channels
     rows = _rows(x, width)
 
+    # Running statistics in float32 make the results float32 too.
+    running = (None, None) if x.dtype == torch.float32 else tuple(torch.zeros(2, width))
     means, variances = (
         part.numpy().reshape(groups, channels)
-        for part in torch.batch_norm_update_stats(rows, None, None, 0)
+        for part in torch.batch_norm_update_stats(rows, *running, 0)
     )
     mean = np.add.reduce(means) / np.float32(groups)
     variance = np.add.reduce(variances + np.square(means - mean)) / np.float32(groups)
@@ -108,7 +121,7 @@ def normalise(
     gain = inverse_std if weight is None else inverse_std * weight.numpy()
     offset = -mean * gain if bias is None else bias.numpy() - mean * gain
 
-    out = torch.addcmul(_widened(offset, groups), rows, _widened(gain, groups))
+    out = _affine(rows, _widened(gain, groups), _widened(offset, groups))
     if addend is not None:
         out.add_(_rows(addend, width))
     if rectify:

@@ -109,9 +109,24 @@ def test_wide_batch_norm_equals_float64_autograd(channels, sizes, with_addend, r
     np.testing.assert_allclose(result.variance, inputs[0].var((0, 2, 3), correction=0), rtol=1e-5)
 
 
+def test_wide_batch_norm_on_bfloat16_loses_only_its_rounding():
+    torch.manual_seed(0)
+    x, grad = torch.randn(2, 4, 16, 8, 8).bfloat16()
+    inputs = [3 * x + 5, torch.randn(16), torch.randn(16)]
+    exact = [tensor.double().requires_grad_() for tensor in inputs]
+    result = normalise(*inputs, None, 1e-3, False)
+    y = F.batch_norm(exact[0], None, None, *exact[1:], True, eps=1e-3)
+    expected = y, *torch.autograd.grad(y, exact, grad.double())
+    for mine, right in zip(
+        (result.y, *result.backward(grad, False, False)), expected, strict=False
+    ):
+        assert (mine - right).abs().max() < 0.01 * right.abs().max()
+
+
 def test_bf16_is_close_to_fp32_and_keeps_float32_weights():
     nets = resnet("basic"), resnet("basic", precision="bf16")
     losses = [net.forward()["loss"].item() for net in nets]
+    assert nets[1].blobs["Convolution1"].tensor.dtype == torch.bfloat16
     assert losses[1] != losses[0] and losses[1] == pytest.approx(losses[0], rel=0.03)
     for net in nets:
         net.backward()
