@@ -110,10 +110,10 @@ def normalise(
     rows = _rows(x, width)
 
     # Running statistics in float32 make the results float32 too.
-    running = (None, None) if x.dtype == torch.float32 else tuple(torch.zeros(2, width))
+    running = [None, None] if x.dtype == torch.float32 else list(torch.zeros(2, width))
     means, variances = (
         part.numpy().reshape(groups, channels)
-        for part in torch.batch_norm_update_stats(rows, *running, 0)
+        for part in torch.batch_norm_update_stats(rows, running[0], running[1], 0)
     )
     mean = np.add.reduce(means) / np.float32(groups)
     variance = np.add.reduce(variances + np.square(means - mean)) / np.float32(groups)
