@@ -13,7 +13,7 @@ from benchmarks.nets import time_net
 from caffe_sd.data.databases import write_database
 from caffe_sd.proto import caffe_pb2 as pb
 from conformance.data_cases import pixels, window_file, write_datums
-from conformance.layer_cases import layer
+from conformance.prototxt import layer
 
 _BATCH = 64
 _CROP = {"crop_size": 227, "mirror": True, "mean_value": [104, 117, 123]}

@@ -10,7 +10,7 @@ from benchmarks.training import SAVING_HEADER, saving
 from caffe_sd.proto import caffe_pb2 as pb
 from caffe_sd.proto.text import read_net
 from conformance.corpus_cases import manifest, with_stand_in_data, write_stand_in
-from conformance.layer_cases import layer
+from conformance.prototxt import layer
 
 # name: (the end of its path in the corpus, batch size, iterations)
 NETS = {

@@ -1,10 +1,9 @@
 """The small process-wide calls of pycaffe: logging, timing and the multi-GPU queries."""
 
-import time
-
 import torch
 
 from caffe_sd import logs
+from caffe_sd.engine.timing import milliseconds
 
 
 def init_log(level: int | None = None, to_stderr: bool = True) -> None:
@@ -41,19 +40,13 @@ class Timer:
         self._started: float | None = None
         self._elapsed = 0.0
 
-    @staticmethod
-    def _now() -> float:
-        if torch.cuda.is_initialized():
-            torch.cuda.synchronize()
-        return time.perf_counter() * 1000
-
     def start(self) -> None:
         if self._started is None:
-            self._started = self._now()
+            self._started = milliseconds()
 
     def stop(self) -> None:
         if self._started is not None:
-            self._elapsed, self._started = self._now() - self._started, None
+            self._elapsed, self._started = milliseconds() - self._started, None
 
     @property
     def ms(self) -> float:

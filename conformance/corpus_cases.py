@@ -19,8 +19,8 @@ from caffe_sd.proto.binary import read_blob, write_blob
 from caffe_sd.proto.text import parse
 from conformance.data_cases import pixels, window_file, write_datums, write_images
 from conformance.jobs import SHARED, Job
-from conformance.layer_cases import layer
 from conformance.net_cases import solver_job
+from conformance.prototxt import layer
 
 CORPUS = SHARED / "corpus"
 _BATCH = 2

@@ -15,7 +15,8 @@ from caffe_sd.data.datum import to_datum
 from caffe_sd.proto import caffe_pb2 as pb
 from caffe_sd.proto.binary import write_blob
 from conformance.jobs import Job
-from conformance.layer_cases import flip, layer
+from conformance.layer_cases import flip
+from conformance.prototxt import layer
 
 _COUNT, _SHAPE = 5, (3, 7, 9)
 _PYTHON_LAYER = """

@@ -26,8 +26,8 @@ from conformance.jobs import (
     run_in_real_caffe,
     worst_difference,
 )
-from conformance.layer_cases import layer
 from conformance.net_cases import solver_job, solver_settings
+from conformance.prototxt import layer
 
 
 def _theirs(job: Job, folder: Path, env: dict[str, str] | None = None) -> probe.Results:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from random import Random
 from typing import Any
 
-from caffe_sd.net_spec import assign_proto
 from caffe_sd.proto import caffe_pb2 as pb
 from conformance.jobs import Job
+from conformance.prototxt import layer
 
 Shape = Sequence[int]
 # A bottom's shape; or its shape, its kind of values, and whether it takes a gradient.
@@ -23,13 +23,6 @@ def case(*types: str) -> Callable[[Callable[[Random, str], Job]], None]:
             CASES[kind] = lambda random, kind=kind: make(random, kind)  # type: ignore[misc]
 
     return add
-
-
-def layer(kind: str, bottoms: Sequence[str], tops: Sequence[str], **fields: Any) -> str:
-    param = pb.LayerParameter(name=tops[0] if tops else "sink", type=kind, bottom=bottoms, top=tops)
-    for name, value in fields.items():
-        assign_proto(param, name, value)
-    return f"layer {{\n{param}}}\n"
 
 
 def around(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from conformance.data_cases import pixels, write_datums
 from conformance.jobs import Job
-from conformance.layer_cases import layer
+from conformance.prototxt import layer
 
 _INPUT = layer("Input", [], ["x"], input_param={"shape": {"dim": [4, 3, 8, 8]}})
 

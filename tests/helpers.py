@@ -12,7 +12,7 @@ from caffe_sd.proto import caffe_pb2 as pb
 from caffe_sd.proto.text import parse
 from caffe_sd.recipes.resnet import ResNet, write_files
 from conformance.data_cases import pixels, write_datums
-from conformance.layer_cases import layer
+from conformance.prototxt import layer
 
 ROOT = Path(__file__).resolve().parents[1]
 COMMAND = [sys.executable, "-m", "caffe_sd"]

@@ -10,7 +10,7 @@ from tqdm import tqdm
 from caffe_sd.cli import flags
 from caffe_sd.data.databases import Database
 from caffe_sd.data.stream import decode_record, is_decoded_image, stream_in_threads
-from caffe_sd.errors import CaffeError, require
+from caffe_sd.errors import CaffeError
 from caffe_sd.logs import logger
 from caffe_sd.proto.binary import describe, write_blob
 
@@ -41,8 +41,7 @@ def run(args: Namespace) -> None:
         for pixels in itertools.islice(images, _BYTES_A_SUM):
             count += 1
             if pixels.shape != part.shape or pixels.dtype != first[0].dtype:
-                require(
-                    False,
+                raise CaffeError(
                     f"{args.database}: record {count} is {pixels.dtype} {describe(pixels.shape)}, "
                     f"but the first is {first[0].dtype} {describe(part.shape)}",
                 )

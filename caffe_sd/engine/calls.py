@@ -54,6 +54,11 @@ class Call:
                 blob.reshape(*shape)
 
 
+def addend_position(chain: list[Call], join: Call) -> int:
+    """Which bottom of a fused two-way sum comes from outside its chain."""
+    return 1 - join.bottoms.index(chain[chain.index(join) - 1].tops[0])
+
+
 def fitted_padding(concat: Layer, shapes: list[Shape], padding: list[int]) -> dict[int, Shape]:
     """For each padding bottom that does not fit the others, the shape that would."""
     if not (padding and isinstance(concat, Concat)):

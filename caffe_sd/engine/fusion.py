@@ -10,7 +10,7 @@ from functools import partial
 from torch import Tensor
 
 from caffe_sd.blob import Blob
-from caffe_sd.engine.calls import Call
+from caffe_sd.engine.calls import Call, addend_position
 from caffe_sd.engine.direct_steps import ConvolutionStep, WideNormStep
 from caffe_sd.engine.inference import FoldedConvolutionStep, is_activation
 from caffe_sd.engine.steps import (
@@ -165,9 +165,8 @@ class Fusion:
     def _norm_step(self, norm: Call) -> Step:
         """BatchNorm, then any of Scale, a residual sum and ReLU, as one function."""
         scale = self._take(_is_channel_scale)
-        inner = self._chain[-1].tops[0]
         join, rectify = self._take(_is_plain_sum), bool(self._take(_is_relu))
-        other = 1 - join.bottoms.index(inner) if join else 0
+        other = addend_position(self._chain, join) if join else 0
         joined = [(join.bottoms[other], join.bottom_grads[other])] if join else []
 
         def function(x: Tensor, *inputs: Tensor) -> Tensor | Sequence[Tensor]:

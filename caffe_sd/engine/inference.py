@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from caffe_sd.engine.calls import Call
+from caffe_sd.engine.calls import Call, addend_position
 from caffe_sd.engine.steps import Step
 from caffe_sd.layers import onednn
 from caffe_sd.layers.activations import ReLU
@@ -29,8 +29,7 @@ class FoldedConvolutionStep(Step):
         assert isinstance(calls[0].layer, Convolution)
         self.layer, self.affines, self.join = calls[0].layer, affines, join
         if join:
-            inner = calls[calls.index(join) - 1].tops[0]
-            self.bottoms = [*self.bottoms, join.bottoms[1 - join.bottoms.index(inner)]]
+            self.bottoms = [*self.bottoms, join.bottoms[addend_position(calls, join)]]
         self.activation: tuple[str, list[float]] = ("none", [])
         if activation and isinstance(activation.layer, ReLU):
             slope = activation.layer.negative_slope

@@ -12,9 +12,9 @@ from caffe_sd.engine.executor import Executor, Mode
 from caffe_sd.engine.steps import Step
 
 
-def milliseconds(device: torch.device) -> float:
-    """The clock, once the device has done what it was given."""
-    if device.type == "cuda":
+def milliseconds(device: torch.device | None = None) -> float:
+    """The clock, once the device, or else the current GPU, has done what it was given."""
+    if device.type == "cuda" if device else torch.cuda.is_initialized():
         torch.cuda.synchronize(device)
     return time.perf_counter() * 1000
 

@@ -7,7 +7,7 @@ from functools import cache
 from typing import TypeVar
 
 from caffe_sd import layers
-from caffe_sd.errors import require, suggestion
+from caffe_sd.errors import CaffeError, suggestion
 from caffe_sd.layers.base import Layer
 
 LayerClass = TypeVar("LayerClass", bound=type[Layer])
@@ -48,5 +48,5 @@ def layer_type_list() -> list[str]:
 def layer_class(name: str) -> type[Layer]:
     _import_families()
     if name not in _TYPES:
-        require(False, f'unknown layer type "{name}"{suggestion(name, _TYPES)}')
+        raise CaffeError(f'unknown layer type "{name}"{suggestion(name, _TYPES)}')
     return _TYPES[name]

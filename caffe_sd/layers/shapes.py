@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from caffe_sd.errors import require
+from caffe_sd.errors import CaffeError, require
 from caffe_sd.layers.base import MANY, Layer, as_indices, canonical_axis, require_rank
 from caffe_sd.layers.registry import register
 from caffe_sd.proto import caffe_pb2 as pb
@@ -33,7 +33,7 @@ class Reshape(Layer):
         end = len(shape) if self.num_axes == -1 else start + self.num_axes
         copies_past_end = 0 in self.sizes[max(len(shape) - start, 0) :]
         if not 0 <= start <= end <= len(shape) or copies_past_end:
-            require(False, f"its axes are out of range for a bottom of {describe(shape)}")
+            raise CaffeError(f"its axes are out of range for a bottom of {describe(shape)}")
         middle = [size or shape[start + offset] for offset, size in enumerate(self.sizes)]
         return [*shape[:start], *middle, *shape[end:]]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING
 
-from caffe_sd.errors import require, suggestion
+from caffe_sd.errors import CaffeError, require, suggestion
 from caffe_sd.seeds import derive_seed
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Survival:
         """One rate for each of the named blocks."""
         for name in self.exempt:
             if name not in names:
-                require(False, f'there is no block "{name}" to exempt{suggestion(name, names)}')
+                raise CaffeError(f'there is no block "{name}" to exempt{suggestion(name, names)}')
         count = len(names)
         if isinstance(self.rate, Iterable):
             rates = list(self.rate)
