@@ -39,5 +39,6 @@ def import_extra(module: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         raise CaffeError(
-            f"this needs {module} ({error}); run: pip install '.[{extra}]' in caffe-sd's folder"
+            f"this needs {error.name or module} ({error}); run: pip install '.[{extra}]' in "
+            "caffe-sd's folder"
         ) from error

@@ -128,9 +128,9 @@ def written_aside(path: StrPath) -> Iterator[Path]:
             scratch.unlink()
 
 
-def write_bytes(path: StrPath, content: bytes) -> None:
-    with written_aside(path) as scratch:
-        scratch.write_bytes(content)
+def write_bytes(path: StrPath, *parts: bytes | memoryview) -> None:
+    with written_aside(path) as scratch, scratch.open("wb") as file:
+        file.writelines(parts)
 
 
 def make_folder(path: StrPath) -> None:

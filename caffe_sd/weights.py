@@ -1,5 +1,6 @@
 """Weights files: .caffemodel of every generation, and its HDF5 form."""
 
+import copy
 import mmap
 from collections import Counter
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from caffe_sd.errors import located, require
 from caffe_sd.files import MAX_BINARY_BYTES, StrPath, map_bytes, write_bytes, written_aside
 from caffe_sd.proto import caffe_pb2 as pb
 from caffe_sd.proto import wire
-from caffe_sd.proto.binary import Array, StoredBlob, decode_blob, encode_blob, parse_bytes
+from caffe_sd.proto.binary import Array, StoredBlob, blob_parts, decode_blob, parse_bytes
 from caffe_sd.stochdepth.folding import RECORD_VERSION, Scaled
 
 _RECORD = "survival_record"
@@ -122,16 +123,22 @@ def _record(scaled: Sequence[Scaled]) -> pb.SurvivalRecord:
 def write_caffemodel(
     path: StrPath, name: str, layers: Sequence[SavedLayer], scaled: Sequence[Scaled]
 ) -> None:
-    size = sum(array.nbytes for layer in layers for array in layer.data + (layer.diffs or []))
-    require(size < MAX_BINARY_BYTES, f"{path}: a .caffemodel stops at 2 GiB; use HDF5 for this net")
-    net = pb.NetParameter(name=name, survival_record=_record(scaled) if scaled else None)
+    parts: list[wire.Part] = [pb.NetParameter(name=name).SerializeToString()]
     for layer in layers:
-        param = net.layer.add()
-        param.CopyFrom(layer.param)
+        param = copy.deepcopy(layer.param)
         param.ClearField("blobs")
+        own: list[wire.Part] = [param.SerializeToString()]
         for at, array in enumerate(layer.data):
-            encode_blob(param.blobs.add(), array, layer.diffs[at] if layer.diffs else None)
-    write_bytes(path, net.SerializeToString())
+            blob = blob_parts(array, layer.diffs[at] if layer.diffs else None)
+            own += wire.field(pb.LayerParameter.BLOBS_FIELD_NUMBER, *blob)
+        parts += wire.field(pb.NetParameter.LAYER_FIELD_NUMBER, *own)
+    if scaled:
+        parts.append(pb.NetParameter(survival_record=_record(scaled)).SerializeToString())
+    require(
+        sum(map(len, parts)) <= MAX_BINARY_BYTES,
+        f"{path}: a .caffemodel stops at 2 GiB; use HDF5 for this net",
+    )
+    write_bytes(path, *parts)
 
 
 def write_hdf5(path: StrPath, layers: Sequence[SavedLayer], scaled: Sequence[Scaled]) -> None:

@@ -1,21 +1,23 @@
 """compute_image_mean."""
 
-import itertools
 from argparse import Namespace
-from functools import partial
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from tqdm import tqdm
 
 from caffe_sd.cli import flags
 from caffe_sd.data.databases import Database
-from caffe_sd.data.stream import decode_record, is_decoded_image, stream_in_threads
+from caffe_sd.data.stream import DatumStream
 from caffe_sd.errors import CaffeError
 from caffe_sd.logs import logger
 from caffe_sd.proto.binary import describe, write_blob
 
 # So many bytes can be summed in 16 bits, which is the fastest way to add them.
-_BYTES_A_SUM = 257
+_BYTES_A_SUM = 256
+_BYTES_A_READ = 1 << 21
 
 
 def add_arguments(parser: flags.Parser, name: str) -> None:
@@ -24,31 +26,39 @@ def add_arguments(parser: flags.Parser, name: str) -> None:
     flags.add_backend(parser)
 
 
-def run(args: Namespace) -> None:
-    database = Database(args.database, args.backend)
-    decode, records = partial(decode_record, database, None), iter(database)
-    first = next(map(decode, records), None)
-    if first is None:
-        raise CaffeError(f"the database {args.database} is empty")
-    total, count = first[0].astype(float), 1
-    samples = (
-        stream_in_threads(decode, records) if is_decoded_image(first) else map(decode, records)
-    )
-    images = (pixels for pixels, _ in tqdm(samples, unit=" images", disable=None, initial=1))
-    while True:
-        part = np.zeros_like(first[0], np.uint16 if first[0].dtype == np.uint8 else float)
-        before = count
-        for pixels in itertools.islice(images, _BYTES_A_SUM):
-            count += 1
-            if pixels.shape != part.shape or pixels.dtype != first[0].dtype:
+def _batches(stream: DatumStream, source: str, size: int) -> Iterator[list[NDArray[Any]]]:
+    first, count = stream.first, 0
+    while images := [pixels for pixels, _ in stream.read(count, size)]:
+        for number, pixels in enumerate(images, count + 1):
+            if pixels.shape != first.shape or pixels.dtype != first.dtype:
                 raise CaffeError(
-                    f"{args.database}: record {count} is {pixels.dtype} {describe(pixels.shape)}, "
-                    f"but the first is {first[0].dtype} {describe(part.shape)}",
+                    f"{source}: record {number} is {pixels.dtype} {describe(pixels.shape)}, "
+                    f"but the first is {first.dtype} {describe(first.shape)}",
                 )
-            part += pixels
-        if count == before:
-            break
-        total += part
+        count += len(images)
+        yield images
+
+
+def run(args: Namespace) -> None:
+    stream = DatumStream(Database(args.database, args.backend))
+    first, count = stream.first, 0
+    total = np.zeros_like(first, float)
+    part = np.zeros_like(first, np.uint16 if first.dtype == np.uint8 else float)
+    # A power of two, so that whole reads make up each sum.
+    size = 1 << min(max(_BYTES_A_READ // first.nbytes, 16), _BYTES_A_SUM).bit_length() - 1
+    with tqdm(unit=" images", disable=None) as progress:
+        for images in _batches(stream, args.database, size):
+            if size == _BYTES_A_SUM:  # small images: one call for all is faster
+                part += np.concatenate(images).reshape(-1, *first.shape).sum(0, part.dtype)
+            else:
+                for pixels in images:
+                    part += pixels
+            count += len(images)
+            progress.update(len(images))
+            if count % _BYTES_A_SUM == 0:
+                total += part
+                part[...] = 0
+    total += part
     logger.info("Processed %d files.", count)
     if args.output:
         logger.info("Write to %s", args.output)

@@ -2,6 +2,7 @@
 
 import logging
 from argparse import Namespace
+from importlib.util import find_spec
 from pathlib import Path
 
 from caffe_sd import logs
@@ -26,6 +27,8 @@ def run(args: Namespace) -> None:
     training.command = "train_stochdep"
     logs.also_write_to(args.output / "train.log")
     train.run(training)
-    if logs.logger.isEnabledFor(logging.INFO):
+    if not find_spec("matplotlib"):
+        print(f"With matplotlib installed, the plot command draws {args.output / 'train.log'}")
+    elif logs.logger.isEnabledFor(logging.INFO):
         plot({"demo": read_log(args.output / "train.log")}, args.output / "curves.png")
         print(f"The curves are in {args.output / 'curves.png'}")

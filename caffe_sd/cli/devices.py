@@ -1,8 +1,10 @@
 """From --gpu and the other running flags to a Context."""
 
+import gc
 import os
 from argparse import Namespace
 from dataclasses import replace
+from functools import cache
 
 import torch
 
@@ -25,9 +27,16 @@ def parse_gpus(flag: str | None) -> list[torch.device]:
     return [gpu_device(int(part)) for part in parts]
 
 
+@cache
+def _tune_process() -> None:
+    tune_allocator()
+    # Collecting among torch's own objects would take a quarter of a second at exit.
+    gc.freeze()
+
+
 def context_from(args: Namespace, solver_gpu: int | None = None) -> Context:
     """`solver_gpu` is a solver's wish, which yields to --gpu and to a machine without one."""
-    tune_allocator()
+    _tune_process()
     context = default_context(args.precision, args.data_root)
     gpus = parse_gpus(args.gpu)
     local_rank = os.environ.get("LOCAL_RANK")

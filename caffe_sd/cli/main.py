@@ -1,5 +1,6 @@
 """Finds the command, runs it, and turns our errors into one line and an exit status."""
 
+import gc
 import importlib
 import os
 import sys
@@ -115,4 +116,5 @@ def main(words: Sequence[str], program: str = "caffe-sd") -> int:
 def run(*command: str) -> NoReturn:
     """The entry point of every executable; `command` is for those that stand for one command."""
     program = "caffe-sd" if os.path.basename(sys.argv[0]) == "caffe-sd" else "caffe"
+    gc.set_threshold(20_000)  # imports and building a net make many objects, and little garbage
     sys.exit(main([*command, *sys.argv[1:]], program))

@@ -1,6 +1,7 @@
 """Datum records as arrays."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ from caffe_sd.data.images import decode_image
 from caffe_sd.errors import CaffeError
 from caffe_sd.proto import caffe_pb2 as pb
 from caffe_sd.proto import wire
-from caffe_sd.proto.binary import describe
+from caffe_sd.proto.binary import Shape, describe
 
 # CHW pixels, uint8 or float32, and a label.
 Sample = tuple[NDArray[Any], int]
 
 _CHANNELS, _HEIGHT, _WIDTH, _DATA, _LABEL, _FLOAT_DATA, _ENCODED = range(1, 8)
+_LONGEST_TAIL = 16
 
 
 def decode_datum(record: bytes, color: bool | None = None) -> Sample:
@@ -34,6 +36,34 @@ def decode_datum(record: bytes, color: bool | None = None) -> Sample:
     return values.reshape(shape), label
 
 
+class ByteLayout:
+    """Recognises the Datums that differ from a first byte image only in pixels and label.
+
+    Parsing a small record would take several times as long as the rest of its loading.
+    """
+
+    def __init__(self, shape: Shape) -> None:
+        blank = to_datum(np.zeros(shape, np.uint8)).SerializeToString()
+        self._shape, self._stop = shape, len(blank)
+        self._head = blank[: -math.prod(shape)]
+
+    def decode(self, record: bytes) -> Sample | None:
+        if not record.startswith(self._head) or not 0 < len(record) - self._stop <= _LONGEST_TAIL:
+            return None
+        label = _label_in(record[self._stop :])
+        if label is None:
+            return None
+        return np.ndarray(self._shape, np.uint8, record, len(self._head)), label
+
+
+@lru_cache(1 << 15)
+def _label_in(tail: bytes) -> int | None:
+    """The label, if the end of a record says nothing else."""
+    fields = wire.split(tail)
+    is_plain = fields.keys() <= {_LABEL, _ENCODED} and not wire.last(fields, _ENCODED, 0)
+    return wire.last(fields, _LABEL, 0) if is_plain else None
+
+
 def to_datum(pixels: NDArray[Any], label: int | None = None) -> pb.Datum:
     """A Datum of CHW `pixels`: bytes if they are uint8, else floats."""
     channels, height, width = pixels.shape
@@ -41,7 +71,7 @@ def to_datum(pixels: NDArray[Any], label: int | None = None) -> pb.Datum:
     if pixels.dtype == np.uint8:
         datum.data = pixels.tobytes()
     else:
-        datum.MergeFromString(wire.packed(_FLOAT_DATA, pixels))
+        datum.MergeFromString(b"".join(wire.packed(_FLOAT_DATA, pixels)))
     if label is not None:
         datum.label = int(label)
     return datum

@@ -1,15 +1,19 @@
 """A database as an endless sequence of samples."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache, partial
+from functools import cache
+from itertools import islice
 from typing import TypeVar
 
+import numpy as np
+
 from caffe_sd.data.databases import Database, Record
-from caffe_sd.data.datum import Sample, decode_datum
-from caffe_sd.errors import CaffeError, require
+from caffe_sd.data.datum import ByteLayout, Sample, decode_datum
+from caffe_sd.errors import CaffeError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -40,69 +44,67 @@ def stream_in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterato
     yield from (future.result() for future in ahead)
 
 
-def decode_record(database: Database, color: bool | None, record: Record) -> Sample:
-    key, value = record
-    try:
-        return decode_datum(value, color)
-    except CaffeError as error:
-        raise CaffeError(
-            f'{database.path}: record "{key.decode(errors="replace")}": {error}'
-        ) from error
-
-
-def is_decoded_image(sample: Sample) -> bool:
-    """Only an image from OpenCV has its channels innermost."""
-    return sample[0].strides[0] < sample[0].strides[1]
-
-
 class DatumStream:
     """Samples in key order, wrapping around. A database that fits is decoded only once."""
 
     def __init__(self, database: Database, color: bool | None = None) -> None:
-        self._database = database
-        self._decode = partial(decode_record, database, color)
+        self._database, self._color = database, color
         self._cursor: Iterator[Record] = iter(database)
         self._cursor_index = 0
-        self._length: int | None = None
+        #: The number of records, once the end has been met.
+        self.length: int | None = None
+        self._layout: ByteLayout | None = None
+        first = next(iter(database), None)
+        if first is None:
+            raise CaffeError(f"the database {database.path} is empty")
+        self.first = self._decode(first)[0]
+        # Only an image from OpenCV has its channels innermost.
+        self._holds_images = self.first.strides[0] < self.first.strides[1]
+        if self.first.dtype == np.uint8 and not self._holds_images:
+            self._layout = ByteLayout(self.first.shape)
         self._cache: dict[int, Sample] = {}
-        self._cache_room = CACHE_LIMIT
-        self._holds_images = False
+        # Plain bytes need no decoding, and the system caches their pages already.
+        self._cache_room = -1 if self._layout else CACHE_LIMIT
+
+    def _decode(self, record: Record) -> Sample:
+        key, value = record
+        try:
+            return (self._layout and self._layout.decode(value)) or decode_datum(value, self._color)
+        except CaffeError as error:
+            raise CaffeError(
+                f'{self._database.path}: record "{key.decode(errors="replace")}": {error}'
+            ) from error
 
     def take(self, start: int, count: int) -> list[Sample]:
-        indices = []
-        unread: dict[int, Record] = {}
-        for position in range(start, start + count):
-            index = position % self._length if self._length else position
-            if index not in self._cache and index not in unread:
-                index, unread_record = self._read(index)
-                unread[index] = unread_record
-            indices.append(index)
-        mapper = map_in_threads if self._holds_images else map
-        fresh = dict(zip(unread, mapper(self._decode, unread.values()), strict=True))
-        samples = [fresh[index] if index in fresh else self._cache[index] for index in indices]
-        self._holds_images = is_decoded_image(samples[0])
-        self._remember(fresh)
+        samples: list[Sample] = []
+        while len(samples) < count:
+            position = start + len(samples)
+            index = position % self.length if self.length else position
+            wanted = range(index, min(index + count - len(samples), self.length or sys.maxsize))
+            if all(map(self._cache.__contains__, wanted)):
+                samples += map(self._cache.__getitem__, wanted)
+            else:
+                fresh = self.read(index, len(wanted))
+                self._remember(index, fresh)
+                samples += fresh
         return samples
 
-    def _read(self, index: int) -> tuple[int, Record]:
-        """The record at `index`, and that index once the end has been met and wrapped."""
-        while True:
-            if index < self._cursor_index:
-                self._cursor, self._cursor_index = iter(self._database), 0
-            for record in self._cursor:
-                self._cursor_index += 1
-                if self._cursor_index > index:
-                    return index, record
-            require(self._cursor_index, f"the database {self._database.path} is empty")
-            self._length = self._cursor_index
-            index %= self._length
+    def read(self, index: int, count: int) -> list[Sample]:
+        """Straight from the database, and so fewer than `count` at its end."""
+        if index < self._cursor_index:
+            self._cursor, self._cursor_index = iter(self._database), 0
+        self._cursor_index += sum(1 for _ in islice(self._cursor, index - self._cursor_index))
+        records = list(islice(self._cursor, count))
+        self._cursor_index += len(records)
+        if len(records) < count:
+            self.length = self._cursor_index
+        return list((map_in_threads if self._holds_images else map)(self._decode, records))
 
-    def _remember(self, fresh: dict[int, Sample]) -> None:
-        self._cache_room -= sum(
-            pixels.nbytes + _BYTES_AN_ENTRY
-            for index, (pixels, _) in fresh.items()
-            if index not in self._cache
-        )
+    def _remember(self, start: int, samples: list[Sample]) -> None:
+        if self._cache_room < 0:
+            return
+        fresh = {at: sample for at, sample in enumerate(samples, start) if at not in self._cache}
+        self._cache_room -= sum(pixels.nbytes + _BYTES_AN_ENTRY for pixels, _ in fresh.values())
         if self._cache_room >= 0:
             self._cache.update(fresh)
         else:

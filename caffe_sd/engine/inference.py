@@ -38,8 +38,8 @@ class FoldedConvolutionStep(Step):
             self.activation = ("hardtanh", [0.0, 6.0])
         self.params = [blob for call in calls for blob in call.layer.blobs]
         self._versions: list[int] | None = None
-        self._prepared: onednn.Convolution | None = None
-        self._folded: tuple[Tensor, Tensor | None]
+        self._packed: onednn.Convolution | None = None
+        self._folded: tuple[Tensor, Tensor | None] | None = None
 
     def _fold(self) -> tuple[Tensor, Tensor | None]:
         weight, *rest = (blob.tensor for blob in self.layer.blobs)
@@ -69,16 +69,15 @@ class FoldedConvolutionStep(Step):
             self._versions = (
                 None if any(blob.values.is_viewed for blob in self.params) else versions
             )
-            if x.dim() == 4 and onednn.serves(x):
-                self._prepared = onednn.Convolution(
-                    self._fold, self.layer.geometry, self.layer.groups
-                )
-            else:
-                self._folded = self._fold()
+            self._packed = self._folded = None
         addend = self._addend() if self.join else None
-        if self._prepared:
-            self.tops[0].tensor = self._prepared(x, addend, *self.activation)
+        if x.dim() == 4 and not self.layer.is_tiny(x) and onednn.serves(x):
+            self._packed = self._packed or onednn.Convolution(
+                self._fold, self.layer.geometry, self.layer.groups
+            )
+            self.tops[0].tensor = self._packed(x, addend, *self.activation)
         else:
+            self._folded = self._folded or self._fold()
             y = self.layer.convolve(x, *self._folded)
             self.tops[0].tensor = onednn.activate_in_place(
                 y if addend is None else y.add_(addend), *self.activation

@@ -18,6 +18,15 @@ from caffe_sd.python_layer import BlobVec
 Function = Callable[..., Tensor | Sequence[Tensor]]
 
 
+def add_gradient(parameter: Blob, grad: Tensor, is_scratch: bool) -> None:
+    """`is_scratch` says that nothing else holds `grad`."""
+    earlier = parameter.grad
+    if earlier is not None:
+        grad = earlier.add_(grad) if parameter.gradients.is_scratch else earlier + grad
+    parameter.grad = grad
+    parameter.gradients.is_scratch = is_scratch or earlier is not None
+
+
 class Step:
     """One layer, or a chain of them fused. The last one's tops are the step's."""
 
@@ -135,6 +144,7 @@ class TapedStep(Step):
             *(wanted and call.needs_backward for call in calls for wanted in call.param_grads),
         ]
         self.statistics = [blob for call in calls for blob in call.layer.statistics()]
+        self.makes_new_gradients = calls[0].layer.makes_new_gradients
         # The inputs of the last recorded pass, and whatever `record` kept for `differentiate`.
         self.tape: tuple[list[Tensor], Any] | None = None
 
@@ -202,5 +212,4 @@ class TapedStep(Step):
             if at < len(self.bottoms):
                 blob.grad = grad
             elif grad is not None:
-                earlier = blob.grad
-                blob.grad = grad if earlier is None else earlier + grad
+                add_gradient(blob, grad, self.makes_new_gradients and grad.dim() > 1)

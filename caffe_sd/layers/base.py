@@ -33,6 +33,8 @@ class Layer:
     label_bottoms: Sequence[int] = ()
     # The blobs that the solver must leave alone.
     unlearned_blobs: Sequence[int] = ()
+    # True if its weights' gradients are never views of a top's, so that they can be overwritten.
+    makes_new_gradients = False
 
     def __init__(self, param: pb.LayerParameter, context: Context) -> None:
         self.param = param

@@ -21,6 +21,12 @@ from caffe_sd.proto import caffe_pb2 as pb
 from caffe_sd.proto.binary import Shape, describe
 
 _convolution_backward = torch.ops.aten.convolution_backward.default
+_direct_backward = torch.ops.aten._slow_conv2d_backward.output_mask
+
+# Below this many multiplications, oneDNN's calls cost more than torch's own im2col and product.
+_TINY = 3_000_000
+# oneDNN's deconvolution leaves most of each vector idle with so few outputs.
+_FEW_OUTPUTS = 8
 
 
 @dataclass(frozen=True)
@@ -100,6 +106,24 @@ def _deconvolve_any_rank(x: Tensor, weight: Tensor, geometry: Geometry, groups: 
     return transposed(x)[0]
 
 
+def _deconvolve_by_phases(
+    x: Tensor, weight: Tensor, bias: Tensor | None, shape: Geometry
+) -> Tensor:
+    """The outputs at each offset within a square stride are an ordinary convolution."""
+    (inputs, outputs), stride = weight.shape[:2], shape.stride[0]
+    rows, columns = (-(-size // stride) for size in shape.kernel)
+    weight = F.pad(weight, (0, -shape.kernel[1] % stride, 0, -shape.kernel[0] % stride))
+    phases = weight.reshape(inputs, outputs, rows, stride, columns, stride).flip(2, 4)
+    y = F.conv2d(
+        channels_last(x),
+        phases.permute(1, 3, 5, 0, 2, 4).reshape(-1, inputs, rows, columns),
+        None if bias is None else bias.repeat_interleave(stride * stride),
+        padding=(rows - 1, columns - 1),
+    )
+    (top, left), (height, width) = shape.pad, shape.deconvolved(x.shape[2:])
+    return F.pixel_shuffle(y, stride)[:, :, top : top + height, left : left + width]
+
+
 class _Sliding(Layer):
     """Axes before `axis` are the batch, and those after it are spatial."""
 
@@ -134,6 +158,7 @@ class Convolution(_Sliding):
     """Correlates each bottom with the weight (out, in / group, *kernel), and adds the bias."""
 
     num_bottoms = num_tops = (1, MANY)
+    makes_new_gradients = True
 
     def read_sizes(self) -> tuple[int, int]:
         """The number of outputs, and of groups."""
@@ -165,8 +190,20 @@ class Convolution(_Sliding):
             (0,) * rank,
             self.groups,
         )
+        is_simple = (
+            self.context.device.type == "cpu"
+            and self.geometry.dilation == (1, 1)
+            and self.groups == 1
+        )
+        self._may_be_tiny = is_simple and not self.transposed
+        self._by_phases = (
+            is_simple
+            and self.transposed
+            and self.outputs <= _FEW_OUTPUTS
+            and self.geometry.stride[0] == self.geometry.stride[1] > 1
+        )
         #: True if `convolve` and `gradients` are the whole layer.
-        self.is_plain = self.pairs == 1 and self.axis == 1 and 1 <= rank <= 3
+        self.is_plain = self.pairs == self.axis == 1 and 1 <= rank <= 3 and not self._by_phases
         self.blobs[0].values.layout = torch.channels_last
         if settings.bias_term:
             self.add_blob((self.outputs,), settings.bias_filler)
@@ -180,7 +217,17 @@ class Convolution(_Sliding):
             f"the weight, {describe(self.blobs[0].shape)}, is for {self.inputs} channels, but the "
             f"bottom is {describe(shape)}",
         )
+        products = math.prod(top) * self.inputs * math.prod(self.geometry.kernel)
+        self._has_tiny_shape = self._may_be_tiny and 0 < products < _TINY
         return [top] * self.pairs
+
+    def is_tiny(self, x: Tensor) -> bool:
+        return (
+            self._has_tiny_shape
+            and x.is_cpu
+            and x.dtype == torch.float32
+            and not torch.compiler.is_compiling()
+        )
 
     def forward(self, *tensors: Tensor) -> list[Tensor]:
         parameters = tensors[self.pairs :]
@@ -199,6 +246,13 @@ class Convolution(_Sliding):
                 weight.to(dtype),
                 None if bias is None else bias.to(dtype),
             )
+        if self.is_tiny(x):
+            x, weight = channels_last(x), channels_last(weight)
+            return torch._C._nn.thnn_conv2d(  # type: ignore[attr-defined]
+                x, weight, geometry.kernel, bias, geometry.stride, geometry.pad
+            )
+        if self._by_phases and not torch.compiler.is_compiling():
+            return _deconvolve_by_phases(x, weight, bias, geometry)
         if 1 <= rank <= 3:
             return torch.convolution(channels_last(x), weight, bias, *self._settings)
         general = _deconvolve_any_rank if self.transposed else _convolve_any_rank
@@ -209,7 +263,10 @@ class Convolution(_Sliding):
         self, grad: Tensor, x: Tensor, weight: Tensor, wanted: Sequence[bool]
     ) -> Sequence[Tensor | None]:
         """Of the bottom, the weight and the bias."""
-        mask = [*wanted, False][:3]
+        mask, geometry = [*wanted, False][:3], self.geometry
+        if self.is_tiny(x):
+            sizes = geometry.kernel, geometry.stride, geometry.pad
+            return _direct_backward(grad, x, channels_last(weight), *sizes, mask)
         return _convolution_backward(grad, x, weight, [self.outputs], *self._settings, mask)
 
 

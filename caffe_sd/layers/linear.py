@@ -18,6 +18,8 @@ from caffe_sd.proto.binary import Shape, describe
 class InnerProduct(Layer):
     """y = W x + b, with x flattened from `axis`. W is (out, in), or (in, out) with `transpose`."""
 
+    makes_new_gradients = True
+
     def setup(self, shape: Shape) -> None:
         settings = self.param.inner_product_param
         self.transpose = settings.transpose
@@ -47,6 +49,7 @@ class Embed(Layer):
     """Looks each index up in the weight (input_dim, num_output), and adds the bias."""
 
     label_bottoms = (0,)
+    makes_new_gradients = True
 
     def setup(self, _: Shape) -> None:
         settings = self.param.embed_param

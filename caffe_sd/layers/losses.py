@@ -49,29 +49,29 @@ class _Classifying(Layer):
             f"labels, but the labels are {describe(labels)}",
         )
 
-    def read_labels(self, scores: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """Indices for `gather` along the class axis, and which of them count."""
+    def read_labels(self, scores: Tensor, labels: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Indices for `gather` along the class axis, and which of them count, unless all do."""
         shape = (*scores.shape[: self.axis], 1, *scores.shape[self.axis + 1 :])
         indices = as_indices(labels, self.classes, "label", self.ignored).reshape(shape)
         if self.ignored is None:
-            return indices, torch.ones_like(indices, dtype=torch.bool)
+            return indices, None
         valid = indices != self.ignored
         return indices * valid, valid
 
 
 def _normalised_sum(
-    terms: Tensor, valid: Tensor, batch: int, settings: pb.LossParameter, default: int
+    terms: Tensor, valid: Tensor | None, batch: int, settings: pb.LossParameter, default: int
 ) -> Tensor:
     mode = default
     if settings.HasField("normalization"):
         mode = settings.normalization
     elif settings.HasField("normalize"):
         mode = settings.VALID if settings.normalize else settings.BATCH_SIZE
-    total = torch.where(valid, terms, 0).sum()
-    if mode == settings.VALID:
+    total = (terms if valid is None else torch.where(valid, terms, 0)).sum()
+    if mode == settings.VALID and valid is not None:
         return total / valid.sum().clamp(min=1)
-    divisors: dict[int, int] = {settings.FULL: terms.numel(), settings.BATCH_SIZE: batch}
-    return total / max(divisors.get(mode, 1), 1)
+    divisors: dict[int, int] = {settings.NONE: 1, settings.BATCH_SIZE: batch}
+    return total / torch.sym_max(divisors.get(mode, terms.numel()), 1)
 
 
 class _SoftmaxLoss(_Classifying):
@@ -82,7 +82,7 @@ class _SoftmaxLoss(_Classifying):
     def setup(self, *_: Shape) -> None:
         self.ignored = _ignored(self.param.loss_param)
 
-    def tops(self, terms: Tensor, valid: Tensor, log_p: Tensor) -> list[Tensor]:
+    def tops(self, terms: Tensor, valid: Tensor | None, log_p: Tensor) -> list[Tensor]:
         batch = math.prod(log_p.shape[: self.axis])
         loss = _normalised_sum(terms, valid, batch, self.param.loss_param, pb.LossParameter.VALID)
         return [loss, log_p.exp()] if len(self.param.top) == 2 else [loss]
@@ -196,9 +196,8 @@ class SigmoidCrossEntropyLoss(_Comparing):
         settings = self.param.loss_param
         x = precise(x)
         targets = targets.reshape(x.shape).to(x.dtype)
-        valid = torch.ones_like(x, dtype=torch.bool)
-        if settings.HasField("ignore_label"):
-            valid = targets.trunc() != settings.ignore_label
+        ignored = _ignored(settings)
+        valid = None if ignored is None else targets.trunc() != ignored
         terms = F.binary_cross_entropy_with_logits(x, targets, reduction="none")
         return _normalised_sum(terms, valid, len(x), settings, settings.BATCH_SIZE)
 
@@ -245,6 +244,7 @@ class Accuracy(_Classifying):
 
     def forward(self, scores: Tensor, labels: Tensor) -> list[Tensor]:
         indices, valid = self.read_labels(scores, labels)
+        valid = torch.ones_like(indices, dtype=torch.bool) if valid is None else valid
         own = scores.gather(self.axis, indices)
         # Counts the label's own score too, and anything that is NaN.
         not_beaten = (~(scores < own)).sum(self.axis, keepdim=True)

@@ -3,6 +3,8 @@
 torch's own product uses MKL, which runs at less than half of oneDNN's speed on AMD processors.
 """
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -13,6 +15,7 @@ from caffe_sd.layers import onednn
 
 # Below this many multiplications, the call costs more than it saves.
 _SMALLEST = 1 << 20
+_USES_WORTH_PACKING = 8
 
 
 def _is_worth_onednn(x: Tensor, weight: Tensor) -> bool:
@@ -42,5 +45,32 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return F.linear(x, weight, bias)
 
 
+class _PackedLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, packed: Callable[[bool], Tensor]) -> Tensor:
+        ctx.packed = packed
+        return onednn.linear(x, packed(False))
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return onednn.linear(grad, ctx.packed(True)), None
+
+
+def repeated_linear(like: Tensor, weight: Tensor, times: int) -> Callable[[Tensor], Tensor]:
+    """`linear` for a weight that takes no gradient, and is used so many times on such an input."""
+    if times < _USES_WORTH_PACKING or not _is_worth_onednn(like, weight):
+        return partial(linear, weight=weight)
+
+    @cache
+    def packed(transposed: bool) -> Tensor:
+        return onednn.packed_for_linear(weight.T if transposed else weight, len(like))
+
+    return lambda x: _PackedLinear.apply(x, packed)
+
+
 def weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
-    return linear(grad.flatten(0, -2).T, x.flatten(0, -2).T)
+    grad, x = grad.flatten(0, -2), x.flatten(0, -2)
+    # oneDNN needs its first operand in row order, so take the way round that copies less.
+    if x.numel() + x.shape[1] * grad.shape[1] < grad.numel():
+        return linear(x.T, grad.T).T.contiguous()
+    return linear(grad.T, x.T)

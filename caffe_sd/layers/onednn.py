@@ -9,6 +9,8 @@ from caffe_sd.layers.convolution import Geometry
 
 _ops = torch.ops.mkldnn
 _AVAILABLE = torch.backends.mkldnn.is_available() and hasattr(_ops, "_linear_pointwise")
+# A convolution keeps packings for other shapes, as in an image pyramid, up to this many values.
+_SPARE_VALUES = 1 << 18
 
 
 def serves(x: Tensor) -> bool:
@@ -24,9 +26,13 @@ def serves(x: Tensor) -> bool:
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     # The operator takes a weight in row or column order as it is.
-    if not (weight.is_contiguous() or weight.T.is_contiguous()):
+    if not (weight.is_mkldnn or weight.is_contiguous() or weight.T.is_contiguous()):
         weight = weight.contiguous()
     return _ops._linear_pointwise.default(x.contiguous(), weight, bias, "none", [], "")
+
+
+def packed_for_linear(weight: Tensor, rows: int) -> Tensor:
+    return _ops._reorder_linear_weight(weight.contiguous(), rows)
 
 
 def activate_in_place(y: Tensor, name: str, scalars: list[float]) -> Tensor:
@@ -43,35 +49,41 @@ class Convolution:
         """`weights` is asked again for each packing, so that only the packed copy is kept."""
         self._weights = weights
         self._settings = (geometry.pad, geometry.stride, geometry.dilation, groups)
-        self._weight, self._bias = weights()
-        self._packed_for: torch.Size | None = None
+        self._plain: Tensor | None
+        self._plain, self._bias = weights()
+        self._room = max(_SPARE_VALUES // self._plain.numel(), 1)
+        self._packings: dict[torch.Size, Tensor] = {}
         self._last_shape: torch.Size | None = None
 
-    def _pack_for(self, shape: torch.Size) -> None:
-        # The best packing depends on the shape, so it is given up while shapes keep changing.
-        if self._packed_for is not None:
-            self._weight, self._packed_for = self._weights()[0], None
-        if self._last_shape in (None, shape):
-            self._weight = _ops._reorder_convolution_weight(
-                self._weight, *self._settings, list(shape)
+    def _weight_for(self, shape: torch.Size) -> Tensor:
+        """The best packing depends on the shape. Without room, only a repeated shape gets one."""
+        is_repeated, self._last_shape = shape == self._last_shape, shape
+        if shape not in self._packings:
+            plain = self._weights()[0] if self._plain is None else self._plain
+            if len(self._packings) == self._room:
+                if not is_repeated:
+                    self._plain = plain
+                    return plain
+                self._packings.clear()
+            self._plain = None
+            self._packings[shape] = _ops._reorder_convolution_weight(
+                plain, *self._settings, list(shape)
             )
-            self._packed_for = shape
-        self._last_shape = shape
+        return self._packings[shape]
 
     def __call__(
         self, x: Tensor, addend: Tensor | None, activation: str, scalars: list[float]
     ) -> Tensor:
-        if x.shape != self._packed_for:
-            self._pack_for(x.shape)
+        weight = self._weight_for(x.shape)
         if addend is None:
             return _ops._convolution_pointwise.default(
-                x, self._weight, self._bias, *self._settings, activation, scalars, ""
+                x, weight, self._bias, *self._settings, activation, scalars, ""
             )
         is_fused = activation == "relu"
         y = _ops._convolution_pointwise.binary(
             x,
             addend,
-            self._weight,
+            weight,
             self._bias,
             *self._settings,
             "add",

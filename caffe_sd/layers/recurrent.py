@@ -8,7 +8,7 @@ from torch import Tensor
 
 from caffe_sd.errors import require
 from caffe_sd.layers.base import Layer, require_rank
-from caffe_sd.layers.matmul import linear, weight_gradient
+from caffe_sd.layers.matmul import linear, repeated_linear, weight_gradient
 from caffe_sd.layers.registry import register
 from caffe_sd.proto.binary import Shape, describe
 
@@ -65,6 +65,7 @@ class _Recurrent(Layer):
     """
 
     num_bottoms, num_tops = (2, 5), (1, 3)
+    makes_new_gradients = True
     gates: ClassVar[int]
     states: ClassVar[int]
 
@@ -123,11 +124,12 @@ class _Recurrent(Layer):
             inputs = _SharedWeightGradient.apply(inputs, recurrent_weight, previous)
             recurrent_weight = recurrent_weight.detach()
 
+        recur = repeated_linear(state[0], recurrent_weight, inputs.shape[0])
         hidden = []
         for step_input, step_cont in zip(inputs.unbind(), cont[..., None].unbind(), strict=True):
             continued = state[0] * step_cont
             previous.append(continued.detach())
-            state = self.advance(step_input + linear(continued, recurrent_weight), state, step_cont)
+            state = self.advance(step_input + recur(continued), state, step_cont)
             hidden.append(state[0])
         final = [part.detach() for part in state]
         if not (self.exposed or torch.compiler.is_exporting()):

@@ -76,12 +76,15 @@ def decode_blob(blob: pb.BlobProto | memoryview | bytes, diff: bool = False) -> 
     return StoredBlob(values.astype(np.float32, copy=False).reshape(shape), legacy)
 
 
+def blob_parts(data: Array, diff: Array | None = None) -> list[wire.Part]:
+    """A serialised BlobProto, which shares the arrays' memory."""
+    shape = pb.BlobProto(shape=pb.BlobShape(dim=data.shape) if data.ndim else None)
+    diffs = [] if diff is None else wire.packed(_DIFF, diff)
+    return [*wire.packed(_DATA, data), *diffs, shape.SerializeToString()]
+
+
 def encode_blob(blob: pb.BlobProto, data: Array, diff: Array | None = None) -> None:
-    blob.MergeFromString(wire.packed(_DATA, data))
-    if diff is not None:
-        blob.MergeFromString(wire.packed(_DIFF, diff))
-    if data.ndim:
-        blob.shape.dim.extend(data.shape)
+    blob.MergeFromString(b"".join(blob_parts(data, diff)))
 
 
 def read_blob(path: StrPath) -> Array:

@@ -15,6 +15,8 @@ from caffe_sd.errors import CaffeError
 
 # For each field number its occurrences: integers, views of bytes, or arrays of unpacked floats.
 Fields = defaultdict[int, list[Any]]
+# A serialised message is these, joined.
+Part = bytes | memoryview
 
 _VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
 _TAGGED = {
@@ -87,10 +89,17 @@ def floats(occurrences: list[Any], dtype: str = "<f4") -> NDArray[Any]:
     return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, dtype), *parts])
 
 
-def packed(number: int, values: NDArray[Any]) -> bytes:
-    """A repeated float field, serialised, to merge into a message."""
-    header, size = [number << 3 | _BYTES], 4 * values.size
-    while size >= 0x80:
-        header.append(size & 0x7F | 0x80)
-        size >>= 7
-    return b"".join([bytes([*header, size]), np.ascontiguousarray(values, "<f4").data])
+def field(number: int, *parts: Part) -> list[Part]:
+    """A length-delimited field made of `parts`, which are not copied."""
+    header = bytearray()
+    for value in (number << 3 | _BYTES, sum(map(len, parts))):
+        while value >= 0x80:
+            header.append(value & 0x7F | 0x80)
+            value >>= 7
+        header.append(value)
+    return [bytes(header), *parts]
+
+
+def packed(number: int, values: NDArray[Any]) -> list[Part]:
+    """A repeated float field."""
+    return field(number, np.ascontiguousarray(values, "<f4").reshape(-1).view(np.uint8).data)

@@ -66,9 +66,13 @@ class Comparison:
                 "validation": (images[kept:], labels[kept:]),
             }
         self.folder = folder
-        sources = {split: folder / f"{split}_leveldb" for split in splits}
+        sources = {split: folder / f"{split}_lmdb" for split in splits}
         net = replace(
-            net, input_shape=images.shape[1:], train_source=str(sources["train"]), mirror_test=False
+            net,
+            input_shape=images.shape[1:],
+            train_source=str(sources["train"]),
+            backend="lmdb",
+            mirror_test=False,
         )
 
         # For each split that is scored: its net, and its number of batches.
@@ -84,7 +88,7 @@ class Comparison:
         self.solver = write_files(
             net, folder, max_iter, [f"test_iter={count // batch}", *overrides]
         )[0]
-        write_padded(splits, sources, "leveldb")
+        write_padded(splits, sources, "lmdb")
 
     def _train(
         self, arm: str, seed: int, flags: Sequence[str], survival_flags: Sequence[str]

@@ -15,8 +15,8 @@ def prepare_demo(folder: Path, iterations: int) -> Path:
     """Writes the databases and prototxts, and returns the solver's path."""
     make_folder(folder)
     splits = {split: DATASETS["fashion_mnist"].read(SAMPLE, split) for split in SPLITS}
-    databases = {split: folder / f"{split}_leveldb" for split in SPLITS}
-    write_padded(splits, databases, "leveldb")
+    databases = {split: folder / f"{split}_lmdb" for split in SPLITS}
+    write_padded(splits, databases, "lmdb")
     net = ResNet(
         blocks=(3, 3, 3),
         input_shape=splits["train"][0].shape[1:],
@@ -24,6 +24,7 @@ def prepare_demo(folder: Path, iterations: int) -> Path:
         test_batch_size=_TEST_BATCH,
         train_source=str(databases["train"]),
         test_source=str(databases["test"]),
+        backend="lmdb",
         mirror_test=False,
         bn_decay=0.95,
         accuracy_name="accuracy",

@@ -1,11 +1,12 @@
 """The six update rules, each on a list of parameters at once.
 
-A rule turns gradients g, which it may overwrite, into updates u, and the solver does w -= u. Below,
-r is the learning rate, m the momentum and e the solver's `delta`.
+A rule turns gradients g into updates u, and the solver does w -= u. It works in place, and returns
+g or h, whichever it left u in. Below, r is the learning rate, m the momentum and e the solver's
+`delta`.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -16,16 +17,14 @@ from caffe_sd.proto.caffe_pb2 import SolverParameter
 Tensors = list[Tensor]
 
 
-def _sgd(s: SolverParameter, rate: float, step: int, g: Tensors, h: Tensors) -> Sequence[Tensor]:
+def _sgd(s: SolverParameter, rate: float, step: int, g: Tensors, h: Tensors) -> Tensors:
     """h = m h + r g; u = h. The rate goes inside the history, unlike in torch.optim.SGD."""
     torch._foreach_mul_(h, s.momentum)
     torch._foreach_add_(h, g, alpha=rate)
     return h
 
 
-def _nesterov(
-    s: SolverParameter, rate: float, step: int, g: Tensors, h: Tensors
-) -> Sequence[Tensor]:
+def _nesterov(s: SolverParameter, rate: float, step: int, g: Tensors, h: Tensors) -> Tensors:
     """h' = m h + r g; u = (1 + m) h' - m h, which is r g + m h'."""
     _sgd(s, rate, step, g, h)
     torch._foreach_mul_(g, rate)
@@ -39,26 +38,22 @@ def _average_squares(h: Tensors, g: Tensors, decay: float, weight: float) -> Non
     torch._foreach_addcmul_(h, g, g, value=weight)
 
 
-def _over_root(x: Tensors, h: Tensors, delta: float, rate: float) -> Sequence[Tensor]:
-    """rate * x / (sqrt(h) + delta)"""
+def _over_root(x: Tensors, h: Tensors, delta: float, rate: float) -> Tensors:
+    """x = rate * x / (sqrt(h) + delta)"""
     divisors = torch._foreach_sqrt(h)
     torch._foreach_add_(divisors, delta)
-    updates = torch._foreach_div(x, divisors)
-    torch._foreach_mul_(updates, rate)
-    return updates
+    torch._foreach_div_(x, divisors)
+    torch._foreach_mul_(x, rate)
+    return x
 
 
-def _adagrad(
-    s: SolverParameter, rate: float, step: int, g: Tensors, h: Tensors
-) -> Sequence[Tensor]:
+def _adagrad(s: SolverParameter, rate: float, step: int, g: Tensors, h: Tensors) -> Tensors:
     """h += g^2; u = r g / (sqrt(h) + e)."""
     _average_squares(h, g, 1, 1)
     return _over_root(g, h, s.delta, rate)
 
 
-def _rmsprop(
-    s: SolverParameter, rate: float, step: int, g: Tensors, h: Tensors
-) -> Sequence[Tensor]:
+def _rmsprop(s: SolverParameter, rate: float, step: int, g: Tensors, h: Tensors) -> Tensors:
     """h = a h + (1 - a) g^2 with a = rms_decay; u = r g / (sqrt(h) + e)."""
     _average_squares(h, g, s.rms_decay, 1 - s.rms_decay)
     return _over_root(g, h, s.delta, rate)
@@ -66,7 +61,7 @@ def _rmsprop(
 
 def _adadelta(
     s: SolverParameter, rate: float, step: int, g: Tensors, h: Tensors, v: Tensors
-) -> Sequence[Tensor]:
+) -> Tensors:
     """h = m h + (1 - m) g^2; d = g sqrt((v + e) / (h + e)); v = m v + (1 - m) d^2; u = r d."""
     _average_squares(h, g, s.momentum, 1 - s.momentum)
     ratios = torch._foreach_add(v, s.delta)
@@ -80,7 +75,7 @@ def _adadelta(
 
 def _adam(
     s: SolverParameter, rate: float, step: int, g: Tensors, h: Tensors, v: Tensors
-) -> Sequence[Tensor]:
+) -> Tensors:
     """h = m h + (1 - m) g; v = b v + (1 - b) g^2; u = r c h / (sqrt(v) + e).
 
     c = sqrt(1 - b^t) / (1 - m^t). Unlike torch.optim.Adam, e is added before that correction.
@@ -88,12 +83,13 @@ def _adam(
     torch._foreach_lerp_(h, g, 1 - s.momentum)
     _average_squares(v, g, s.momentum2, 1 - s.momentum2)
     correction = math.sqrt(1 - s.momentum2**step) / (1 - s.momentum**step)
-    return _over_root(h, v, s.delta, rate * correction)
+    torch._foreach_copy_(g, h)
+    return _over_root(g, v, s.delta, rate * correction)
 
 
 @dataclass(frozen=True)
 class Rule:
-    update: Callable[..., Sequence[Tensor]]
+    update: Callable[..., Tensors]
     histories: int = 1
     takes_momentum: bool = True
 

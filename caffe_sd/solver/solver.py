@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
+from caffe_sd.allocator import tune_allocator
 from caffe_sd.engine.executor import Mode
 from caffe_sd.errors import CaffeError, located, require
 from caffe_sd.files import StrPath
@@ -65,6 +66,8 @@ class Solver:
         settings = self.param
         settings.type = self.rule or settings.type
         context = context or default_context(precision, data_root)
+        if context.device.type == "cpu":
+            tune_allocator()
         self.team = team = Team(context.device)
         self._seed = (
             settings.random_seed if settings.random_seed >= 0 else team.gather(context.seed)[0]

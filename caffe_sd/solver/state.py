@@ -11,11 +11,12 @@ import torch
 from caffe_sd.data.hdf5 import dataset, is_hdf5, open_hdf5, read_floats
 from caffe_sd.engine.assembly import layer_context
 from caffe_sd.errors import CaffeError, located, require
-from caffe_sd.files import StrPath, write_bytes, written_aside
+from caffe_sd.files import MAX_BINARY_BYTES, StrPath, write_bytes, written_aside
 from caffe_sd.logs import logger
 from caffe_sd.net import Net
 from caffe_sd.proto import caffe_pb2 as pb
-from caffe_sd.proto.binary import StoredBlob, decode_blob, encode_blob, read_message
+from caffe_sd.proto import wire
+from caffe_sd.proto.binary import StoredBlob, blob_parts, decode_blob, encode_blob, read_message
 from caffe_sd.seeds import derive_seed
 
 RUN_VERSION = 1
@@ -42,9 +43,14 @@ def write_state(path: StrPath, state: State, hdf5: bool) -> None:
         learned_net=state.weights,
         run_record=state.run,
     )
+    parts: list[wire.Part] = [message.SerializeToString()]
     for blob in state.history:
-        encode_blob(message.history.add(), blob.values)
-    write_bytes(path, message.SerializeToString())
+        parts += wire.field(message.HISTORY_FIELD_NUMBER, *blob_parts(blob.values))
+    require(
+        sum(map(len, parts)) <= MAX_BINARY_BYTES,
+        f"{path}: a .solverstate stops at 2 GiB; set snapshot_format to HDF5 for this net",
+    )
+    write_bytes(path, *parts)
 
 
 def _write_hdf5(path: StrPath, state: State) -> None:

@@ -1,7 +1,7 @@
 """From gradients to new weights: clip, normalise, regularise, apply the rule."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -11,7 +11,10 @@ from caffe_sd.errors import require, suggestion
 from caffe_sd.logs import logger
 from caffe_sd.proto import caffe_pb2 as pb
 from caffe_sd.proto.binary import Array, StoredBlob
-from caffe_sd.solver.rules import RULES
+from caffe_sd.solver.rules import RULES, Tensors
+
+# A rule makes many passes over its tensors, so one that outgrows the CPU's cache is cut up.
+_VALUES_IN_CACHE, _VALUES_A_PIECE = 1 << 21, 1 << 19
 
 
 def check_rule(settings: pb.SolverParameter) -> None:
@@ -25,6 +28,34 @@ def check_rule(settings: pb.SolverParameter) -> None:
         settings.regularization_type in ("L1", "L2"),
         f'regularization_type must be "L1" or "L2", not "{settings.regularization_type}"',
     )
+
+
+def _own_gradients(group: Sequence[Learnable], weights: Tensors) -> Tensors:
+    """Tensors that may be overwritten. Those that something else may hold are copied."""
+    grads = [
+        torch.zeros_like(weight) if (grad := one.blob.grad) is None else grad
+        for one, weight in zip(group, weights, strict=True)
+    ]
+    if shared := [at for at, one in enumerate(group) if not one.blob.gradients.is_scratch]:
+        for at, copy in zip(
+            shared, torch._foreach_mul([grads[at] for at in shared], 1), strict=True
+        ):
+            grads[at] = copy
+    return grads
+
+
+def _pieces(columns: list[Tensors]) -> Iterator[list[Tensors]]:
+    """The columns' small tensors together, and their large ones a piece at a time."""
+    small = []
+    for row in zip(*columns, strict=True):
+        count = row[0].numel()
+        if count > _VALUES_IN_CACHE and row[0].is_cpu and len({x.stride() for x in row}) == 1:
+            flat = (x.as_strided((count,), (1,)).split(_VALUES_A_PIECE) for x in row)
+            yield from ([[piece] for piece in pieces] for pieces in zip(*flat, strict=True))
+        else:
+            small.append(row)
+    if small:
+        yield [list(column) for column in zip(*small, strict=True)]
 
 
 class Updater:
@@ -68,24 +99,21 @@ class Updater:
         for one in group:
             one.blob.values.announce()
         weights = [one.blob.tensor for one in group]
-        grads = [
-            torch.zeros_like(weight) if (grad := one.blob.grad) is None else grad
-            for one, weight in zip(group, weights, strict=True)
-        ]
-        # Each branch makes new tensors, which the rule may overwrite.
-        if scale != 1 or not decay:
-            grads = list(torch._foreach_mul(grads, scale))
-        if decay:
-            is_l1 = self.settings.regularization_type == "L1"
-            pull = torch._foreach_sign(weights) if is_l1 else weights
-            grads = list(torch._foreach_add(grads, pull, alpha=decay))
-        histories = map(list, zip(*map(self._history_of, group), strict=True))
-        updates = self.rule.update(self.settings, rate, iteration + 1, grads, *histories)
-        torch._foreach_sub_(weights, list(updates))
+        grads = _own_gradients(group, weights)
+        histories = [list(kind) for kind in zip(*map(self._history_of, group), strict=True)]
+        for w, g, *h in _pieces([weights, grads, *histories]):
+            if scale != 1:
+                torch._foreach_mul_(g, scale)
+            if decay:
+                is_l1 = self.settings.regularization_type == "L1"
+                torch._foreach_add_(g, torch._foreach_sign(w) if is_l1 else w, alpha=decay)
+            u = self.rule.update(self.settings, rate, iteration + 1, g, *h)
+            torch._foreach_sub_(w, u)
+        updates = grads if u is g else histories[0]
         for one, weight, update in zip(group, weights, updates, strict=True):
             if one.blob.values.tensor is None:  # a view is out, which must see the update
                 one.blob.tensor = weight
-            one.blob.grad = update
+            one.blob.grad = update  # as in Caffe
 
     def _history_of(self, learnable: Learnable) -> list[Tensor]:
         if learnable not in self._history:

@@ -79,13 +79,14 @@ def test_the_wrong_backend_is_named():
         Database("db", "leveldb")
 
 
+@pytest.mark.parametrize("kind", ["bytes", "encoded"])
 @pytest.mark.parametrize("cache_limit", [0, 1500, 10**6])
 @given(st.lists(st.tuples(st.integers(0, 40), st.integers(1, 16)), min_size=1, max_size=5))
-def test_a_stream_wraps_around_from_any_position(cache_limit, monkeypatch, requests):
+def test_a_stream_wraps_around_from_any_position(cache_limit, kind, monkeypatch, requests):
     monkeypatch.setattr(stream, "CACHE_LIMIT", cache_limit)
     images = pixels(7, (1, 2, 2))
     if not Path("db").exists():
-        write_datums(Path("db"), "lmdb", images)
+        write_datums(Path("db"), "lmdb", images, kind)
     samples = DatumStream(Database("db", "lmdb"))
     for start, count in requests:
         expected = np.arange(start, start + count) % 7

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from caffe_sd import CaffeError
-from caffe_sd.data.datum import decode_datum, to_datum
+from caffe_sd.data.datum import ByteLayout, decode_datum, to_datum
 from caffe_sd.proto import caffe_pb2 as pb
 from caffe_sd.proto.binary import decode_blob, encode_blob
 
@@ -64,3 +64,20 @@ def test_a_legacy_blob_matches_a_shape_padded_on_the_left():
     assert stored.shaped((2, 3)).tolist() == [[0, 1, 2], [3, 4, 5]]
     with pytest.raises(CaffeError, match="1 x 1 x 2 x 3 but the net needs 3 x 2"):
         stored.shaped((3, 2))
+
+
+@given(arrays.arrays(np.uint8, (2, 3, 2)), LABELS, st.booleans())
+def test_a_byte_layout_reads_its_own_kind_of_record_and_no_other(image, label, says_plain):
+    layout, datum = ByteLayout((2, 3, 2)), to_datum(image, label)
+    if says_plain:
+        datum.encoded = False
+    record = datum.SerializeToString()
+    pixels, found = layout.decode(record)
+    assert found == label and np.array_equal(pixels, image)
+    others = (
+        record[:15],
+        to_datum(image.reshape(2, 2, 3), label).SerializeToString(),
+        record + pb.Datum(encoded=True).SerializeToString(),
+        record + pb.Datum(channels=1).SerializeToString(),
+    )
+    assert [layout.decode(other) for other in others] == [None] * 4

@@ -1,4 +1,5 @@
 import errno
+import os
 import shutil
 import signal
 import subprocess
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 import caffe_sd
-from caffe_sd import CaffeError
+from caffe_sd import CaffeError, files
 from caffe_sd.proto import caffe_pb2 as pb
 from conformance.data_cases import pixels, write_images
 from tests.helpers import (
@@ -152,15 +153,15 @@ def test_an_unwritable_snapshot_path_is_refused_before_training(caffe):
 def test_a_full_disk_harms_no_snapshot_and_fails_only_the_last(
     caffe, monkeypatch, full, status, kept
 ):
-    solver, write_bytes = small_resnet("snapshot=2"), Path.write_bytes
+    solver, sync = small_resnet("snapshot=2"), files._sync
 
-    def failing(path, content):
+    def failing(path):
         if any(f"_iter_{at}.solverstate" in path.name for at in full):
-            write_bytes(path, content[:100])
+            os.truncate(path, 100)
             raise OSError(errno.ENOSPC, "No space left on device")
-        write_bytes(path, content)
+        sync(path)
 
-    monkeypatch.setattr(Path, "write_bytes", failing)
+    monkeypatch.setattr(files, "_sync", failing)
     log = caffe("train", f"--solver={solver}", status=status)
     assert "No space left on device" in log and "Iteration 5 " in log
     assert sorted(path.name for path in Path().glob("*.solverstate*")) == [

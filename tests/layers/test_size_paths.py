@@ -1,0 +1,51 @@
+"""The paths that only large or oddly shaped inputs take, which the recorded cases are too small for."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+
+import caffe_sd
+from caffe_sd.layers import convolution, matmul
+from caffe_sd.solver import update
+from conformance.jobs import worst_difference
+from conformance.record import read_recorded, recorded_jobs
+from tests.helpers import conv, feed, make_net, source
+
+_SIZED = ("Convolution", "Deconvolution", "InnerProduct", "LSTM", "RNN")
+JOBS = [job for job in recorded_jobs() if job.name.startswith(_SIZED) or job.group != "layers"]
+RECORDED = read_recorded()
+
+
+@pytest.mark.parametrize("job", JOBS, ids=lambda job: job.name)
+def test_the_paths_for_large_inputs_match_real_caffe(job, monkeypatch, tmp_path):
+    monkeypatch.setattr(convolution, "_TINY", 0)
+    monkeypatch.setattr(convolution, "_FEW_OUTPUTS", 0)
+    monkeypatch.setattr(matmul, "_SMALLEST", 1)
+    monkeypatch.setattr(matmul, "_USES_WORTH_PACKING", 1)
+    monkeypatch.setattr(update, "_VALUES_IN_CACHE", 5)
+    monkeypatch.setattr(update, "_VALUES_A_PIECE", 5)
+    error, where = worst_difference(job.run(tmp_path), RECORDED[job.name])
+    assert error <= job.tolerance, where
+
+
+@given(st.integers(1, 7), st.integers(1, 7), st.integers(2, 4), st.integers(0, 2))
+def test_deconvolution_to_few_channels_equals_torchs(height, width, stride, pad):
+    settings = {"kernel_size": [height, width], "stride": stride, "pad": pad}
+    text = source("x", 2, 3, 5, 4) + conv("y", "x", 2, "Deconvolution", settings)
+    net = feed(make_net(text))
+    x, weight, bias = (torch.tensor(blob.data) for blob in (net.blobs["x"], *net.params["y"]))
+    expected = F.conv_transpose2d(x, weight, bias, stride, pad)
+    np.testing.assert_allclose(net.forward()["y"], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("channels", [16, 200])
+def test_packed_weights_follow_a_pyramid_of_shapes(channels):
+    net = make_net(source("x", 1, channels, 9, 9) + conv("y", "x", 128), caffe_sd.TEST)
+    weight, bias = (torch.tensor(blob.data) for blob in net.params["y"])
+    for size in (20, 14, 3, 20, 14, 14, 20):
+        net.blobs["x"].reshape(1, channels, size, size)
+        expected = F.conv2d(torch.tensor(feed(net, size).blobs["x"].data), weight, bias, 1, 1)
+        np.testing.assert_allclose(net.forward()["y"], expected, atol=2e-4)
