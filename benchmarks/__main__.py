@@ -12,10 +12,13 @@ from caffe_sd import logs
 from caffe_sd.allocator import tune_allocator
 
 _ALL = ["training", "nets", "data", "loading", "inference", "interfaces", "scale"]
+_FILTERED = ["layers", "sweep"]
+_ALL += _FILTERED
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", help=f"any of {', '.join(_ALL)}; all by default")
 parser.add_argument("--rounds", type=int, default=3)
+parser.add_argument("--only", default="", help="a pattern for the rows of layers and sweep")
 args = parser.parse_args()
 logs.set_level(2)
 tune_allocator()
@@ -24,4 +27,5 @@ print(
 )
 for name in args.names or _ALL:
     with tempfile.TemporaryDirectory() as folder:
-        importlib.import_module(f"benchmarks.{name}").main(Path(folder), args.rounds)
+        main = importlib.import_module(f"benchmarks.{name}").main
+        main(Path(folder), args.rounds, *[args.only] * (name in _FILTERED))

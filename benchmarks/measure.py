@@ -42,6 +42,7 @@ class Run:
 def run(command: Sequence[object], folder: Path, env: Mapping[str, str] | None = None) -> Run:
     # These pin OpenBLAS to an older, slower kernel; real Caffe gets its best one.
     inherited = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
+    inherited.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     # `time` starts small, whereas a child of this process would inherit its peak memory.
     timed = ["/usr/bin/time", "--format=peak %M", *map(str, command)]
     started = time.time()
@@ -64,14 +65,16 @@ def in_turns(contestants: Mapping[str, Callable[[], float]], rounds: int) -> dic
     return {name: median(result[name] for result in results) for name in contestants}
 
 
-def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+def print_row(row: Sequence[object]) -> None:
     def cell(value: object) -> str:
-        return (
-            (f"{value:,.0f}" if value >= 100 else f"{value:.3g}")
-            if isinstance(value, float)
-            else str(value)
-        )
+        if not isinstance(value, float):
+            return str(value)
+        return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
+    print("| " + " | ".join(map(cell, row)) + " |", flush=True)
+
+
+def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     print(f"\n{title}\n")
     for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(map(cell, row)) + " |", flush=True)
+        print_row(row)
