@@ -3,18 +3,20 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 SCHEMA := caffe_sd/proto/schema.desc
+# The pinned versions have no wheels for Python 3.15.
+PINS = $(shell $(PYTHON) -c 'import sys; print("--constraint constraints.txt" * (sys.version_info < (3, 15)))')
 TOOLS := $(patsubst tools/%.py,build/tools/%,$(wildcard tools/*.py))
 
 # Where Caffe's own example scripts look for its two converters.
 CONVERTERS := build/examples/mnist/convert_mnist_data.bin build/examples/cifar10/convert_cifar_data.bin
 
-.PHONY: all proto test stress lint format cifar10 demo bench conformance clean
+.PHONY: all proto test test-install stress lint format cifar10 demo bench conformance clean
 
 all: $(INSTALLED) $(TOOLS) $(TOOLS:=.bin) $(CONVERTERS)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[all,dev]'
+	$(BIN)/pip install --quiet $(PINS) --editable '.[all,dev]'
 	touch $@
 
 # A launcher finds the checkout from its own place, so it works from any folder.
@@ -40,6 +42,10 @@ test: all
 
 stress: all
 	$(BIN)/pytest -v -s tests/stress.py tests/solver/test_parallel.py
+
+# INSTALL_PYTHON=python3.14 tries another Python.
+test-install: all
+	$(BIN)/pytest -v tests/installing.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
