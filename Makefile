@@ -10,7 +10,7 @@ TOOLS := $(patsubst tools/%.py,build/tools/%,$(wildcard tools/*.py))
 # Where Caffe's own example scripts look for its two converters.
 CONVERTERS := build/examples/mnist/convert_mnist_data.bin build/examples/cifar10/convert_cifar_data.bin
 
-.PHONY: all proto test test-install stress lint format cifar10 demo bench conformance clean
+.PHONY: all proto test test-gpu test-install stress lint format cifar10 demo bench bench-gpu conformance clean
 
 all: $(INSTALLED) $(TOOLS) $(TOOLS:=.bin) $(CONVERTERS)
 
@@ -39,6 +39,17 @@ proto: $(INSTALLED)
 
 test: all
 	$(BIN)/pytest -q
+
+# These two install nothing: without .venv, they take the torch that PYTHON has.
+GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) $(PYTHON))
+GPU_TESTS := tests/test_recorded.py tests/engine tests/layers tests/stochdepth \
+  tests/pycaffe/test_net.py tests/solver/test_solver.py tests/solver/test_resume.py
+
+test-gpu:
+	PYTHONPATH="$(CURDIR)" $(GPU_PYTHON) -m pytest -q -rs --gpu --skip-missing $(GPU_TESTS) $(ARGS)
+
+bench-gpu:
+	$(GPU_PYTHON) -m benchmarks gpu --rounds 1 $(ARGS)
 
 stress: all
 	$(BIN)/pytest -v -s tests/stress.py tests/solver/test_parallel.py

@@ -12,13 +12,13 @@ from caffe_sd import logs
 from caffe_sd.allocator import tune_allocator
 
 _ALL = ["training", "nets", "data", "loading", "inference", "interfaces", "scale"]
-_FILTERED = ["layers", "sweep"]
-_ALL += _FILTERED
+_ALL += ["layers", "sweep"]
+_FILTERED = ["layers", "sweep", "gpu"]
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("names", nargs="*", help=f"any of {', '.join(_ALL)}; all by default")
+parser.add_argument("names", nargs="*", help=f"any of {', '.join(_ALL)}; or gpu")
 parser.add_argument("--rounds", type=int, default=3)
-parser.add_argument("--only", default="", help="a pattern for the rows of layers and sweep")
+parser.add_argument("--only", default="", help="a pattern for the parts of layers, sweep or gpu")
 args = parser.parse_args()
 logs.set_level(2)
 tune_allocator()

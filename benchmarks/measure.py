@@ -1,5 +1,6 @@
 """Running a contestant in a process of its own, and reading its times from its log."""
 
+import math
 import os
 import re
 import subprocess
@@ -39,12 +40,18 @@ class Run:
         return [float(text) for text in re.findall(pattern, self.log)]
 
 
-def run(command: Sequence[object], folder: Path, env: Mapping[str, str] | None = None) -> Run:
+def run(
+    command: Sequence[object],
+    folder: Path,
+    env: Mapping[str, str] | None = None,
+    with_peak: bool = True,
+) -> Run:
     # These pin OpenBLAS to an older, slower kernel; real Caffe gets its best one.
     inherited = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
     inherited.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     # `time` starts small, whereas a child of this process would inherit its peak memory.
-    timed = ["/usr/bin/time", "--format=peak %M", *map(str, command)]
+    meter = ["/usr/bin/time", "--format=peak %M"] * with_peak
+    timed = [*meter, *map(str, command)]
     started = time.time()
     done = subprocess.run(
         timed,
@@ -56,7 +63,8 @@ def run(command: Sequence[object], folder: Path, env: Mapping[str, str] | None =
     )
     if done.returncode:
         raise SystemExit(f"{' '.join(timed)} failed:\n{done.stdout[-2000:]}")
-    return Run(done.stdout, started, time.time() - started, int(done.stdout.split()[-1]) / 1024)
+    peak_mb = int(done.stdout.split()[-1]) / 1024 if with_peak else math.nan
+    return Run(done.stdout, started, time.time() - started, peak_mb)
 
 
 def in_turns(contestants: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:

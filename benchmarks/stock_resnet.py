@@ -1,8 +1,13 @@
-"""ResNet-110 with stochastic depth as torchvision, timm and AllenNLP do it: compute, then drop.
+"""ResNet-110 with stochastic depth, and ResNet-50, as PyTorch's users write them.
 
-Usage: stock_resnet.py ITERATIONS. It logs each iteration in Caffe's format, to be timed alike.
+It logs iterations in Caffe's format, to be timed alike. The styles:
+mask  computes each branch and then drops it, as torchvision, timm and AllenNLP do;
+skip  really leaves the dropped branches out;
+best  masks, with channels_last, fused SGD, and torch.compile with CUDA graphs.
 """
 
+import argparse
+import random
 import sys
 from datetime import datetime
 
@@ -10,58 +15,111 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-BATCH = 128
+
+def normed(inputs: int, outputs: int, kernel: int, stride: int = 1) -> list[nn.Module]:
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+    return [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
 
 
 class Block(nn.Module):
-    def __init__(self, inputs: int, outputs: int, survival: float) -> None:
+    def __init__(self, inputs: int, outputs: int, survival: float, skips: bool) -> None:
         super().__init__()
-        self.survival, self.extra = survival, outputs - inputs
-        self.branch = nn.Sequential(
-            nn.Conv2d(inputs, outputs, 3, 2 if self.extra else 1, 1, bias=False),
-            nn.BatchNorm2d(outputs),
-            nn.ReLU(inplace=True),
-            nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False),
-            nn.BatchNorm2d(outputs),
-        )
+        self.survival, self.skips, self.extra = survival, skips, outputs - inputs
+        first = normed(inputs, outputs, 3, 2 if self.extra else 1)
+        self.branch = nn.Sequential(*first, *normed(outputs, outputs, 3)[:2])
 
     def forward(self, x: Tensor) -> Tensor:
         shortcut = F.pad(F.avg_pool2d(x, 2), (0, 0, 0, 0, 0, self.extra)) if self.extra else x
+        if self.skips:
+            is_kept = random.random() < self.survival
+            return F.relu(self.branch(x) + shortcut, inplace=True) if is_kept else shortcut
         # torchvision.ops.stochastic_depth with mode="batch".
         keep = x.new_empty(1, 1, 1, 1).bernoulli_(self.survival).div_(self.survival)
         return F.relu(self.branch(x) * keep + shortcut, inplace=True)
 
 
-def resnet110() -> nn.Module:
+class Bottleneck(nn.Module):
+    """With the stride on the first convolution, as in He's prototxt."""
+
+    def __init__(self, inputs: int, width: int, stride: int) -> None:
+        super().__init__()
+        layers = normed(inputs, width, 1, stride) + normed(width, width, 3)
+        self.branch = nn.Sequential(*layers, *normed(width, 4 * width, 1)[:2])
+        projection = normed(inputs, 4 * width, 1, stride)[:2] * (inputs != 4 * width)
+        self.shortcut = nn.Sequential(*projection)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.relu(self.branch(x) + self.shortcut(x), inplace=True)
+
+
+def resnet50_blocks() -> list[tuple[int, int, int]]:
+    """The inputs, width and stride of each."""
+    widths = [64] * 3 + [128] * 4 + [256] * 6 + [512] * 3
+    before = [16, *widths]
+    return [(4 * b, w, 1 + (w > b > 16)) for b, w in zip(before, widths, strict=False)]
+
+
+def resnet(depth: int, skips: bool) -> nn.Module:
+    head = [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
+    if depth == 50:
+        stem = [*normed(3, 64, 7, 2), nn.MaxPool2d(3, 2, ceil_mode=True)]
+        bottlenecks = (Bottleneck(*block) for block in resnet50_blocks())
+        return nn.Sequential(*stem, *bottlenecks, *head, nn.Linear(2048, 1000))
     widths = [16] * 19 + [32] * 18 + [64] * 18
-    blocks = [Block(widths[at], widths[at + 1], 1 - 0.5 * at / 53) for at in range(54)]
-    stem = [nn.Conv2d(3, 16, 3, 1, 1, bias=False), nn.BatchNorm2d(16), nn.ReLU(inplace=True)]
-    return nn.Sequential(*stem, *blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 10))
+    blocks = (Block(widths[at], widths[at + 1], 1 - 0.5 * at / 53, skips) for at in range(54))
+    return nn.Sequential(*normed(3, 16, 3), *blocks, *head, nn.Linear(64, 10))
 
 
 def augmented(images: Tensor) -> Tensor:
-    corners = torch.randint(9, (len(images), 2)).tolist()
-    crops = [
-        image[:, y : y + 32, x : x + 32] for image, (y, x) in zip(images, corners, strict=True)
-    ]
-    mirrors = (torch.rand(len(images)) < 0.5).tolist()
-    return torch.stack(
-        [c.flip(2) if mirror else c for c, mirror in zip(crops, mirrors, strict=True)]
+    """Random crops 8 pixels smaller, mirrored at random, made on the images' device."""
+    count, size, device = len(images), images.shape[2] - 8, images.device
+    across = torch.arange(size, device=device)
+    tops, lefts = torch.randint(9, (2, count, 1), device=device)
+    columns = lefts + across.where(torch.rand(count, 1, device=device) < 0.5, across.flip(0))
+    index = torch.arange(count, device=device)[:, None, None]
+    return images[index, :, (tops + across)[:, :, None], columns[:, None]].permute(0, 3, 1, 2)
+
+
+def main(args: argparse.Namespace) -> None:
+    torch.backends.cudnn.benchmark = True
+    is_best, side = args.style == "best", 232 if args.depth == 50 else 40
+    layout = torch.channels_last if is_best else torch.contiguous_format
+    images = torch.randn(4, args.batch, 3, side, side, device=args.device)
+    labels = torch.randint(10, (4, args.batch), device=args.device)
+    model = resnet(args.depth, args.style == "skip").train(not args.infer)
+    model = model.to(args.device, memory_format=layout)
+    optimiser = torch.optim.SGD(
+        model.parameters(), 0.01, 0.9, weight_decay=1e-4, nesterov=True, fused=is_best or None
     )
-
-
-def main(iterations: int) -> None:
-    images, labels = torch.randn(4, BATCH, 3, 40, 40), torch.randint(10, (4, BATCH))
-    model = resnet110()
-    optimiser = torch.optim.SGD(model.parameters(), 0.01, 0.9, weight_decay=1e-4, nesterov=True)
-    for iteration in range(iterations):
+    call = torch.compile(model, mode="reduce-overhead") if is_best else model
+    host_image = augmented(images[0]).contiguous().cpu()
+    for iteration in range(args.iterations):
         optimiser.zero_grad()
-        loss = F.cross_entropy(model(augmented(images[iteration % 4])), labels[iteration % 4])
-        loss.backward()
-        clock = datetime.now().strftime("I%m%d %H:%M:%S.%f")
-        print(f"{clock} 0 stock] Iteration {iteration}, lr = 0.01", file=sys.stderr, flush=True)
-        optimiser.step()
+        with torch.autocast(args.device, torch.bfloat16, args.precision == "bf16"):
+            if args.infer:  # from the host and back, as a call from Python is
+                with torch.no_grad():
+                    loss = call(host_image.to(args.device, memory_format=layout)).softmax(1).cpu()
+            else:
+                batch = augmented(images[iteration % 4]).contiguous(memory_format=layout)
+                loss = F.cross_entropy(call(batch), labels[iteration % 4])
+        if not args.infer:
+            loss.backward()
+        if iteration % args.display == 0:
+            loss.sum().item()
+            clock = datetime.now().strftime("I%m%d %H:%M:%S.%f")
+            print(f"{clock} 0 stock] Iteration {iteration}, lr = 0.01", file=sys.stderr, flush=True)
+        if not args.infer:
+            optimiser.step()
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("iterations", type=int)
+    parser.add_argument("--style", choices=("mask", "skip", "best"), default="mask")
+    parser.add_argument("--depth", type=int, choices=(110, 50), default=110)
+    parser.add_argument("--batch", type=int, default=128)
+    parser.add_argument("--display", type=int, default=1)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--precision", default="fp32")
+    parser.add_argument("--infer", action="store_true")
+    main(parser.parse_args())

@@ -3,7 +3,8 @@
 import itertools
 import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Protocol, SupportsInt
 
 import torch
@@ -255,3 +256,18 @@ class Blob:
     @property
     def width(self) -> int:
         return self._legacy_size(3)
+
+
+@contextmanager
+def standing_in(blobs: Iterable[Blob]) -> Iterator[None]:
+    """Gives the blobs empty memories for a while. A parameter keeps its values."""
+    saved = [(blob, blob.shape, blob.values, blob.gradients) for blob in blobs]
+    gradients = {memory: Memory(memory.device) for *_, memory in saved}  # some are shared
+    for blob, _, values, memory in saved:
+        blob.values = values if values.is_parameter else Memory(values.device)
+        blob.gradients = gradients[memory]
+    try:
+        yield
+    finally:
+        for blob, shape, values, memory in saved:
+            blob.shape, blob.values, blob.gradients = shape, values, memory

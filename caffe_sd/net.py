@@ -3,7 +3,6 @@
 import os
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -35,8 +34,8 @@ class Net(NetCore):
     """A net from a prototxt, or from a NetParameter.
 
     `Net(file, phase, level=0, stages=None, weights=None)` and the older `Net(file, weights,
-    phase)` both work. Ours in addition: `survival`, `precision` ("fp32" or "bf16") and
-    `data_root`, as on the command line.
+    phase)` both work. Ours in addition: `survival`, `precision`, `capture` and `data_root`,
+    as on the command line.
     """
 
     def __init__(
@@ -49,6 +48,7 @@ class Net(NetCore):
         *,
         survival: Survival | None = None,
         precision: str = "fp32",
+        capture: bool = False,
         data_root: StrPath | None = None,
         context: Context | None = None,
         source: object = "the net",
@@ -62,7 +62,7 @@ class Net(NetCore):
             upgrade_net(definition)
         else:
             definition, source = read_net(network_file), network_file
-        context = context or replace(default_context(), precision=precision, data_root=data_root)
+        context = context or default_context(precision, data_root, capture)
         super().__init__(with_state(definition, phase, level, stages or ()), source, context)
         self.survival = survival
         self._mode = Mode.INFER if phase == pb.TEST else Mode.OPEN

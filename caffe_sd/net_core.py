@@ -22,7 +22,7 @@ from caffe_sd.proto import caffe_pb2 as pb
 from caffe_sd.proto.text import write_text
 from caffe_sd.runtime import Context
 from caffe_sd.stochdepth import folding
-from caffe_sd.stochdepth.blocks import Block, find_blocks
+from caffe_sd.stochdepth.blocks import Block, find_blocks, first_layers
 from caffe_sd.stochdepth.survival import Survival, draw_dropped
 from caffe_sd.weights import read_weights, write_caffemodel, write_hdf5
 
@@ -116,6 +116,10 @@ class NetCore:
         self.stochdep_iteration += 1
         return draw_dropped(rates, self.assembly.context.seed, self.stochdep_iteration - 1)
 
+    @cached_property
+    def _block_starts(self) -> list[int]:
+        return first_layers(self.graph, self.blocks)
+
     def _drop(self, blocks: Sequence[int]) -> None:
         self.layers_chosen, self.bottom_vecs_stochdep, self.top_vecs_stochdep = without_blocks(
             self.graph, self.assembly.calls, [self.blocks[index] for index in blocks]
@@ -174,6 +178,7 @@ class NetCore:
                 if not self._only_written_drop:
                     self._unfold()
                 calls = self.scaled_calls() if self._only_written_drop else self.assembly.calls
+                self.executor.stretches.starts = self._block_starts
                 self.executor.set_route(route_of(calls, choice))
                 self._routed = (
                     list(choice[0]),

@@ -2,7 +2,10 @@
 
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 
@@ -22,12 +25,41 @@ class Context:
     # In a parallel run, rank r of n takes batches and random draws r, r + n, r + 2n, ...
     rank: int = 0
     ranks: int = 1
+    # Replay passes as CUDA graphs, and keep the host from waiting for the device.
+    capture: bool = False
 
     def __post_init__(self) -> None:
         require(
-            self.precision in ("fp32", "bf16"),
-            f'unknown precision "{self.precision}"; use fp32 or bf16',
+            self.precision in ("fp32", "strict", "bf16"),
+            f'unknown precision "{self.precision}"; use fp32, strict or bf16',
         )
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        """Around a forward pass."""
+        if self.precision != "bf16":
+            return nullcontext()
+        return torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False)
+
+    def kernels(self) -> AbstractContextManager[Any]:
+        """Around any pass. The CPU's kernels are strict already."""
+        is_strict = self.precision == "strict" and self.device.type != "cpu"
+        return _strict_kernels() if is_strict else nullcontext()
+
+
+@contextmanager
+def _strict_kernels() -> Iterator[None]:
+    """No TF32, and repeatable kernels; torch warns of an operator that has none."""
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    was_on = torch.are_deterministic_algorithms_enabled()
+    only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        with torch.backends.cudnn.flags(
+            True, benchmark=False, deterministic=True, allow_tf32=False
+        ):
+            yield
+    finally:
+        torch.use_deterministic_algorithms(was_on, warn_only=only_warned)
 
 
 def gpu_device(index: int) -> torch.device:
@@ -77,9 +109,11 @@ def set_random_seed(seed: int) -> None:
     _defaults.seed, _defaults.seeds_taken = int(seed), 0
 
 
-def default_context(precision: str = "fp32", data_root: StrPath | None = None) -> Context:
+def default_context(
+    precision: str = "fp32", data_root: StrPath | None = None, capture: bool = False
+) -> Context:
     """The current mode, with the next seed of the process's sequence."""
     _defaults.seeds_taken += 1
     device = gpu_device(_defaults.gpu) if _defaults.use_gpu else torch.device("cpu")
     seed = derive_seed(_defaults.seed, _defaults.seeds_taken)
-    return Context(device, precision, seed, data_root)
+    return Context(device, precision, seed, data_root, capture=capture)

@@ -1,8 +1,12 @@
+import re
+from contextlib import nullcontext
+
 import pytest
+import torch
 from hypothesis import HealthCheck, settings
 
 import caffe_sd
-from caffe_sd import logs
+from caffe_sd import logs, runtime
 from caffe_sd.cli.main import main
 from caffe_sd.layers import registry
 
@@ -14,6 +18,38 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="make nets and solvers on the GPU")
+    parser.addoption(
+        "--skip-missing", action="store_true", help="skip what needs an absent library"
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("--gpu") and not torch.cuda.is_available():
+        raise pytest.UsageError(f"these tests need a GPU, and torch {torch.__version__} finds none")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    try:
+        return (yield)
+    except Exception as error:
+        absent = re.search(r"No module named '(plyvel|lmdb|h5py|onnx\w*)'", str(error))
+        if absent and item.config.getoption("--skip-missing"):
+            pytest.skip(f"{absent[1]} is not installed")
+        raise
+
+
+@pytest.fixture(autouse=True)
+def device(request, monkeypatch):
+    """Under --gpu, in strict float32: the recorded values and exact resuming need it."""
+    is_gpu = request.config.getoption("--gpu")
+    monkeypatch.setattr(runtime._defaults, "use_gpu", is_gpu)
+    with runtime._strict_kernels() if is_gpu else nullcontext():
+        yield torch.device("cuda" if is_gpu else "cpu")
 
 
 @pytest.fixture(autouse=True)

@@ -118,7 +118,8 @@ def assert_same(first, second, tolerance=0.0):
 
 def small_resnet(*overrides, **options):
     """Writes a 4-block net, its data and its solver to the current folder."""
-    write_datums(Path("db"), "leveldb", pixels(20, (3, 10, 10)), "floats")
+    backend = options.setdefault("backend", "lmdb")
+    write_datums(Path("db"), backend, pixels(20, (3, 10, 10)), "floats")
     sizes = {
         "blocks": (2, 2),
         "width": 4,

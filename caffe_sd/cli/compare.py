@@ -65,7 +65,7 @@ def run(args: Namespace) -> None:
     print(
         comparison.run(
             args.seeds,
-            _passed_on(args, "gpu", "precision"),
+            _passed_on(args, "gpu", "precision", "capture"),
             _passed_on(args, "survival", "survival_rule", "exempt"),
         )
     )

@@ -37,7 +37,7 @@ def _tune_process() -> None:
 def context_from(args: Namespace, solver_gpu: int | None = None) -> Context:
     """`solver_gpu` is a solver's wish, which yields to --gpu and to a machine without one."""
     _tune_process()
-    context = default_context(args.precision, args.data_root)
+    context = default_context(args.precision, args.data_root, args.capture)
     gpus = parse_gpus(args.gpu)
     local_rank = os.environ.get("LOCAL_RANK")
     if local_rank is not None and len(gpus) > 1:

@@ -115,10 +115,12 @@ def add_device(parser: Parser) -> None:
     )
     parser.add_argument(
         "--precision",
-        choices=("fp32", "bf16"),
+        choices=("fp32", "strict", "bf16"),
         default="fp32",
-        help="bf16 runs convolutions and products in bfloat16; weights stay float32 (default fp32)",
+        help="fp32 (the default) lets a GPU's convolutions use TF32; strict does not, and takes "
+        "repeatable kernels; bf16 runs convolutions and products in bfloat16",
     )
+    parser.add_switch("capture", "on a GPU, replay passes as CUDA graphs (not yet run on one)")
 
 
 def add_data_root(parser: Parser) -> None:

@@ -24,7 +24,7 @@ def run(args: Namespace) -> None:
     from caffe_sd.cli.devices import context_from
     from caffe_sd.net import Net
     from caffe_sd.proto.caffe_pb2 import TEST
-    from caffe_sd.solver.reports import Score, describe_outputs
+    from caffe_sd.solver.reports import Score, describe_outputs, output_values
 
     net = Net(args.model, TEST, args.level, args.stage, context=context_from(args))
     if args.weights:
@@ -39,8 +39,10 @@ def run(args: Namespace) -> None:
     logger.info("Running for %d iterations.", args.iterations)
     score = Score(net)
     for batch in range(args.iterations):
-        for name, value in score.add_batch():
+        score.add_batch()
+        for name, value in output_values(net):
             logger.info("Batch %d, %s = %g", batch, name, value)
-    logger.info("Loss: %g", score.loss)
-    for line in describe_outputs(net, score.outputs):
+    loss, outputs = score.means()
+    logger.info("Loss: %g", loss)
+    for line in describe_outputs(net, outputs):
         logger.info("%s", line)

@@ -43,6 +43,7 @@ def run(args: Namespace) -> None:
 
     logger.info("Performing Forward")
     logger.info("Initial loss: %g", iterate())
+    net.executor.check_indices()
     logger.info("Performing Backward")
     logger.info("*** Benchmark begins ***")
     logger.info("Testing for %d iterations.", count)

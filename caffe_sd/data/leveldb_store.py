@@ -5,12 +5,15 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import plyvel
-
 from caffe_sd.errors import CaffeError
+
+# The fork that has wheels for newer Pythons goes by another name.
+plyvel = import_module("plyvel_next" if find_spec("plyvel_next") else "plyvel")
 
 Record = tuple[bytes, bytes]
 Error = plyvel.Error

@@ -65,22 +65,30 @@ class Transform:
             np.concatenate(samples, out=batch.reshape(-1, *shape[1:]))
             if self.mean_image is not None:
                 batch -= self.mean_image
-        if len(self.mean_values):
-            batch -= self.mean_values
+        return self.shifted_and_scaled(batch, self.mean_values)
+
+    def shifted_and_scaled(self, batch: Any, mean_values: Any) -> Any:
+        """In place, on arrays or on tensors."""
+        if len(mean_values):
+            batch -= mean_values
         if self.scale != 1:
             batch *= self.scale
         return batch
 
+    def windows(self, images: Sequence[Sequence[int]], seed: int) -> tuple[NDArray[Any], ...]:
+        """For images of these heights and widths: each crop's top, its left, and if it mirrors."""
+        draws = np.random.default_rng(seed).random((len(images), 3))
+        spare = (np.array(images) - self.crop) * bool(self.crop)
+        corners = (draws[:, :2] * (spare + 1)).astype(int) if self.training else spare // 2
+        # Caffe mirrors at random in the TEST phase too.
+        return *corners.T, (draws[:, 2] < 0.5) & self.mirror
+
     def _crop_and_mirror(self, samples: Sequence[NDArray[Any]], batch: Array, seed: int) -> None:
         height, width = batch.shape[2:]
-        draws = np.random.default_rng(seed).random((len(samples), 3)).tolist()
-        for sample, out, (down, across, coin) in zip(samples, batch, draws, strict=True):
-            spare_rows, spare_columns = sample.shape[1] - height, sample.shape[2] - width
-            top = int(down * (spare_rows + 1)) if self.training else spare_rows // 2
-            left = int(across * (spare_columns + 1)) if self.training else spare_columns // 2
+        windows = (part.tolist() for part in self.windows([x.shape[1:] for x in samples], seed))
+        for sample, out, top, left, mirrors in zip(samples, batch, *windows, strict=True):
             window = np.s_[:, top : top + height, left : left + width]
-            # Caffe mirrors at random in the TEST phase too.
-            target = out[:, :, ::-1] if self.mirror and coin < 0.5 else out
+            target = out[:, :, ::-1] if mirrors else out
             if self.mean_image is None:
                 target[...] = sample[window]
             else:

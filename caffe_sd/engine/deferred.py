@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from torch import Tensor
 
-from caffe_sd.blob import Blob, Memory
+from caffe_sd.blob import Blob, Memory, standing_in
 from caffe_sd.engine.calls import Call
 from caffe_sd.engine.steps import Step
 
@@ -69,16 +69,8 @@ class Deferral:
             return
         self.end = None
         # The visible blobs may have been written to since, so the pass gets stand-ins for them.
-        visible = [
-            (b, b.shape, b.values, b.gradients)
-            for b in self._blobs.values()
-            if b not in self._hidden
-        ]
-        for blob, _, values, _ in visible:
-            blob.values, blob.gradients = Memory(values.device), Memory(values.device)
         try:
-            rerun(end)
+            with standing_in(blob for blob in self._blobs.values() if blob not in self._hidden):
+                rerun(end)
         finally:
-            for blob, shape, values, gradients in visible:
-                blob.shape, blob.values, blob.gradients = shape, values, gradients
             self.forget()

@@ -2,19 +2,18 @@
 
 import enum
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from typing import Any, NoReturn
 
-import torch
 from torch import Tensor
 
 from caffe_sd.blob import Blob
+from caffe_sd.engine import cuda_graphs
 from caffe_sd.engine.calls import Call
+from caffe_sd.engine.capture import Stretches, captured
 from caffe_sd.engine.deferred import Deferral
 from caffe_sd.engine.fusion import Fusion, single_step
-from caffe_sd.engine.steps import PythonStep, Step, TapedStep
-from caffe_sd.errors import CaffeError
+from caffe_sd.engine.plans import Plan, run_backward, run_forward
+from caffe_sd.engine.steps import Step, TapedStep
+from caffe_sd.errors import located
 from caffe_sd.layers.inputs import Holding
 from caffe_sd.layers.python import PythonLayer
 from caffe_sd.runtime import Context
@@ -48,14 +47,6 @@ class Hooks:
         self.by_layer = 0  # how many do
 
 
-@dataclass
-class Plan:
-    steps: list[Step]
-    # For each step, the blobs that are not needed after it.
-    spent: list[list[Blob]]
-    hidden: set[Blob]
-
-
 class Executor:
     def __init__(self, calls: Sequence[Call], context: Context) -> None:
         self.route = list(calls)
@@ -67,6 +58,9 @@ class Executor:
         self._is_lean = self._has_run_backward = False
         self._deferral: Deferral | None = None
         self._kept = {blob for call in calls for blob in _kept_blobs(call)}
+        self.stretches = Stretches(calls)
+        if context.capture:
+            cuda_graphs.check_device(context.device)
 
     def set_route(self, route: list[Call]) -> None:
         self.settle()
@@ -102,21 +96,24 @@ class Executor:
                 if wanted is None
                 else {b for call in calls for b in call.bottoms} - self._kept - wanted
             )
-            if self.hooks.by_layer:
-                steps = list(map(single_step, calls))
-            else:
-                steps = Fusion(calls, hidden, folds=mode in (Mode.INFER, Mode.SCORE)).steps()
-            # A blob that a later step writes in place is spent only after that one's reader.
-            spent = [
-                [b for b in step.touched() if b in hidden and b not in step.tops] for step in steps
-            ]
-            self._plans[key] = Plan(steps, spent, {blob for blobs in spent for blob in blobs})
+            self._plans[key] = Plan(self._steps(calls, hidden, mode), hidden)
         return self._plans[key]
 
-    def _precision(self) -> AbstractContextManager[Any]:
-        if self._context.precision == "fp32":
-            return nullcontext()
-        return torch.autocast(self._context.device.type, torch.bfloat16, cache_enabled=False)
+    def _steps(self, calls: list[Call], hidden: set[Blob], mode: Mode) -> list[Step]:
+        if self.hooks.by_layer:
+            return list(map(single_step, calls))
+        captures = self._context.capture and mode is not Mode.OPEN
+        if captures and mode is Mode.TRAIN:
+            return self.stretches.steps(calls, hidden)
+        steps = Fusion(calls, hidden, folds=mode in (Mode.INFER, Mode.SCORE)).steps()
+        return captured(steps, hidden, trains=False) if captures else steps
+
+    def check_indices(self) -> None:
+        """Under capture, a bad label is noted on the device. This waits for it, and raises."""
+        for call in self._calls if self._context.capture else ():
+            if call.layer.strays:
+                with located(call.node):
+                    call.layer.strays.check()
 
     def forward(self, start: int, end: int, mode: Mode) -> Tensor | float:
         """Runs the layers from `start` to `end`, both included, and returns their loss."""
@@ -138,35 +135,27 @@ class Executor:
         )
         before, after = self.hooks.before_forward, self.hooks.after_forward
         loss: Tensor | float = 0.0
-        with self._precision():
+        with self._context.kernels(), self._context.autocast():
             for step, spent in zip(plan.steps, plan.spent, strict=True):
                 for hook in before:
                     hook(step)
-                try:
-                    if deferring and not step.is_repeatable:
-                        step.forward(record=True)
-                        deferring.outputs[step.calls[0]] = step, [top.tensor for top in step.tops]
-                    else:
-                        step.forward(record)
-                except Exception as error:
-                    _blame(step, error)
-                for top, weight in step.losses:
-                    loss = loss + weight * top.tensor.sum(dtype=torch.float32)
+                is_kept = deferring is not None and not step.is_repeatable
+                loss = run_forward(step, record or is_kept, spent, loss)
+                if deferring and is_kept:
+                    deferring.outputs[step.calls[0]] = step, [top.tensor for top in step.tops]
                 for hook in after:
                     hook(step)
-                for blob in spent:
-                    if blob not in step.bottoms:  # fused away; it has the top's shape
-                        blob.shape = step.tops[0].shape
-                    blob.values.release()
         if deferring:
-            deferring.owe(end, plan.hidden)
+            deferring.owe(end, plan.freed)
+        if mode in (Mode.OPEN, Mode.INFER):
+            self.check_indices()
         return loss
 
     def _rerun(self, end: int) -> None:
         assert self._deferral
         kept = {call: pair for pair in self._deferral.outputs.values() for call in pair[0].calls}
         steps: list[Step] = []
-        with self._precision():
+        with self._context.kernels(), self._context.autocast():
             for call in self.route:
                 if call.node.index > end:
                     break
@@ -195,6 +184,10 @@ class Executor:
             return
         self._has_run_backward = True
         self.settle()
+        with self._context.kernels():
+            self._backward(start, end)
+
+    def _backward(self, start: int, end: int) -> None:
         self._ran = self._cut(self._ran, end, start)
         if sum(len(step.calls) for step in self._ran) < len(self.route):
             self._add_missing_steps(end, start)
@@ -204,22 +197,16 @@ class Executor:
                 continue
             for hook in before:
                 hook(step)
-            try:
-                if step.needs_backward:
-                    step.backward(keep=not self._is_lean)
-            except Exception as error:
-                _blame(step, error)
+            spent = [top for top in step.tops if top not in self._kept] if self._is_lean else []
+            run_backward(step, not self._is_lean, spent)
             for hook in after:
                 hook(step)
-            for blob in step.tops if self._is_lean else ():
-                if blob not in step.bottoms and blob not in self._kept:
-                    blob.gradients.release()
 
     def _add_missing_steps(self, first: int, last: int) -> None:
         """Caffe allows backward through layers that have not run, on whatever their blobs hold."""
         ran = {call for step in self._ran for call in step.calls}
         missing = [c for c in self.route if first <= c.node.index <= last and c not in ran]
-        with self._precision():
+        with self._context.autocast():
             steps = [
                 step for call in missing if call.needs_backward for step in _recorded([call], [])
             ]
@@ -234,7 +221,7 @@ class Executor:
 
         if not any(map(straddles, steps)):
             return steps
-        with self._precision():
+        with self._context.autocast():
             return [
                 part for step in steps for part in (_replay(step) if straddles(step) else [step])
             ]
@@ -272,18 +259,3 @@ def _recorded(calls: Sequence[Call], inputs: Iterable[tuple[Blob, Tensor]]) -> l
 def _restore(values: Iterable[tuple[Blob, Tensor]]) -> None:
     for blob, tensor in values:
         blob.tensor = tensor.detach()
-
-
-def _blame(step: Step, error: Exception) -> NoReturn:
-    node = step.calls[0].node
-    if isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or "allocate memory" in str(
-        error
-    ):
-        raise CaffeError(
-            f"{node}: out of memory. Lower batch_size, and raise iter_size to keep the "
-            "effective batch"
-        ) from error
-    if isinstance(step, PythonStep) and not isinstance(error, CaffeError):
-        error.add_note(f"in {node}")
-        raise error
-    raise CaffeError(f"{node}: {error}") from error

@@ -57,7 +57,7 @@ def single_step(call: Call) -> Step:
     )
     if is_idle and not call.scales:
         return PassThroughStep([call])
-    if _is_plain_convolution(call) and not call.scales and layer.context.precision == "fp32":
+    if _is_plain_convolution(call) and not call.scales and layer.context.precision != "bf16":
         return ConvolutionStep(call)
     return TapedStep([call], function_of(call))
 
@@ -95,15 +95,23 @@ def _is_plain_sum(call: Call) -> bool:
 
 
 class Fusion:
-    def __init__(self, calls: Sequence[Call], hidden: Collection[Blob], folds: bool) -> None:
+    def __init__(
+        self,
+        calls: Sequence[Call],
+        hidden: Collection[Blob],
+        folds: bool,
+        rectified: Collection[Blob] = (),
+    ) -> None:
         """`folds` is for a pass with no backward, where convolutions absorb what follows them."""
+        #: The blobs that are known to hold nothing negative.
+        self.rectified = set(rectified)
         self._calls, self._hidden, self._folds = calls, hidden, folds
         self._chain: list[Call] = []
         self._next = 0
 
     def steps(self) -> list[Step]:
         steps: list[Step] = []
-        rectified: set[Blob] = set()
+        rectified = self.rectified
         while self._next < len(self._calls):
             call = self._calls[self._next]
             self._chain, self._next = [call], self._next + 1
@@ -177,8 +185,8 @@ class Fusion:
                 params = (*params[:3], *(param * scale.scales[0] for param in params[3:]))
             return norm.layer.forward(x, *params, addend=addend, rectify=rectify)
 
-        is_cpu = norm.layer.context.device.type == "cpu"
-        if _uses_batch_statistics(norm) and is_cpu and not (scale and scale.scales):
+        is_on_host = norm.layer.context.device.type == "cpu" and not norm.layer.context.capture
+        if _uses_batch_statistics(norm) and is_on_host and not (scale and scale.scales):
             return WideNormStep(self._chain, function, joined, rectify)
         return TapedStep(self._chain, function, joined)
 

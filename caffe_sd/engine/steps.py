@@ -1,7 +1,7 @@
 """A step reads bottoms, writes tops, and keeps its own autograd tape."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -29,6 +29,9 @@ def add_gradient(parameter: Blob, grad: Tensor, is_scratch: bool) -> None:
 
 class Step:
     """One layer, or a chain of them fused. The last one's tops are the step's."""
+
+    # The blobs between its own layers that it frees by itself.
+    freed_within: Collection[Blob] = ()
 
     def __init__(self, calls: list[Call]) -> None:
         self.calls = calls

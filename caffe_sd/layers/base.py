@@ -11,6 +11,7 @@ from torch import Tensor
 from caffe_sd.blob import Blob, check_shape
 from caffe_sd.errors import CaffeError, require
 from caffe_sd.fillers import check_filler, fill
+from caffe_sd.layers.strays import Strays, out_of_range
 from caffe_sd.proto import caffe_pb2 as pb
 from caffe_sd.proto.binary import Shape, describe
 from caffe_sd.runtime import Context
@@ -46,6 +47,7 @@ class Layer:
         # Together with the blobs, these two are all that a pass changes.
         self.draws = 0
         self.carried: list[Tensor] = []
+        self.strays: Strays | None = None
         self.checked_shapes: list[Shape] | None = None
         self.checked_tops: list[Shape] = []
 
@@ -65,6 +67,31 @@ class Layer:
     def is_repeatable(self) -> bool:
         """False if `forward` draws random numbers, changes state or has other effects."""
         return True
+
+    @property
+    def is_capturable(self) -> bool:
+        """True if `forward` launches the same kernels for the same shapes, and never reads a value
+        on the host. A layer from outside has to say so."""
+        is_ours = type(self).__module__.startswith("caffe_sd.")
+        return is_ours and self.is_repeatable and bool(self.param.bottom)
+
+    def as_indices(
+        self, values: Tensor, size: int, noun: str, ignored: int | None = None
+    ) -> Tensor:
+        """Caffe's float labels, truncated, and checked to be below `size`."""
+        indices = values.long()
+        if torch.compiler.is_compiling() or not values.numel():
+            return indices
+        bad = (indices < 0) | (indices >= size) | values.isnan()
+        if ignored is not None:
+            bad &= indices != ignored
+        if self.context.capture and self.is_capturable and not self.follows_torch:
+            self.strays = self.strays or Strays(values.device)
+            self.strays.note(values, bad, noun, size)
+            return indices.masked_fill(bad, 0)
+        if not values.is_meta and bad.any():
+            raise out_of_range(noun, values[bad][0].item(), size)
+        return indices
 
     def statistics(self) -> list[Blob]:
         """The blobs that `forward` updates."""
@@ -99,7 +126,9 @@ class Layer:
 
     def next_generator(self, device: torch.device) -> torch.Generator | None:
         """None, for torch's own generator, when the layer runs inside a torch module."""
-        return None if self.follows_torch else torch.Generator(device).manual_seed(self.next_seed())
+        if self.follows_torch or device.type == "meta":  # which only finds shapes
+            return None
+        return torch.Generator(device).manual_seed(self.next_seed())
 
     def resume(self, context: Context, draws: int, carried: list[Tensor]) -> None:
         """Goes on from where an earlier run, or an earlier pass, stood."""
@@ -155,19 +184,6 @@ def require_same_count(first: Shape, other: Shape) -> None:
         f"the bottoms must have the same first axis and size, but are {describe(first)} and "
         f"{describe(other)}",
     )
-
-
-def as_indices(values: Tensor, size: int, noun: str, ignored: int | None = None) -> Tensor:
-    """Caffe's float labels, truncated, and checked to be below `size`."""
-    indices = values.long()
-    if values.is_meta or torch.compiler.is_compiling():
-        return indices
-    bad = (indices < 0) | (indices >= size) | values.isnan()
-    if ignored is not None:
-        bad &= indices != ignored
-    if bad.any():
-        raise CaffeError(f"{noun} {values[bad][0].item():g} is outside the range 0 to {size - 1}")
-    return indices
 
 
 def with_gradient_of(surrogate: Tensor, value: Tensor) -> Tensor:

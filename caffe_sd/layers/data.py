@@ -1,11 +1,10 @@
 """Layers that read batches from disk. Batch k depends only on k and the seed."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -20,6 +19,7 @@ from caffe_sd.errors import located, require
 from caffe_sd.files import find_source
 from caffe_sd.layers.base import Layer
 from caffe_sd.layers.registry import register
+from caffe_sd.layers.resident import ResidentData, upload
 from caffe_sd.proto import caffe_pb2 as pb
 from caffe_sd.proto.binary import Array, Shape
 from caffe_sd.runtime import Context
@@ -61,7 +61,7 @@ class Prefetching(Layer):
 
     def forward(self) -> list[Tensor]:
         batch = self._prefetcher.get(self.next_draw())[: len(self.param.top)]
-        return [torch.from_numpy(array).to(self.context.device) for array in batch]
+        return [upload(array, self.context.device) for array in batch]
 
 
 class _Transforming(Prefetching):
@@ -97,6 +97,21 @@ class Data(_Transforming):
 
     def samples(self, start: int, count: int) -> list[Sample]:
         return self.stream.take(start, count)
+
+    @cached_property
+    def _resident(self) -> ResidentData | None:
+        context = self.context
+        return (
+            ResidentData.of(self.stream, self.transform, context.device)
+            if context.capture
+            else None
+        )
+
+    def forward(self) -> list[Tensor]:
+        if not self._resident:
+            return super().forward()
+        number, size = self.next_draw(), self.batch_size
+        return self._resident.batch(number * size, size, self.seed(number))[: len(self.param.top)]
 
 
 @register("ImageData")

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from caffe_sd.errors import require
-from caffe_sd.layers.base import Layer, as_indices, canonical_axis
+from caffe_sd.layers.base import Layer, canonical_axis
 from caffe_sd.layers.matmul import linear
 from caffe_sd.layers.registry import register
 from caffe_sd.proto import caffe_pb2 as pb
@@ -64,7 +64,7 @@ class Embed(Layer):
         return [(*shape, self.param.embed_param.num_output)]
 
     def forward(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        y = F.embedding(as_indices(x, len(weight), "index"), weight)
+        y = F.embedding(self.as_indices(x, len(weight), "index"), weight)
         return y if bias is None else y + bias
 
 

@@ -10,7 +10,6 @@ from caffe_sd.errors import require
 from caffe_sd.files import find_source
 from caffe_sd.layers.base import (
     Layer,
-    as_indices,
     canonical_axis,
     require_rank,
     require_same_count,
@@ -52,7 +51,7 @@ class _Classifying(Layer):
     def read_labels(self, scores: Tensor, labels: Tensor) -> tuple[Tensor, Tensor | None]:
         """Indices for `gather` along the class axis, and which of them count, unless all do."""
         shape = (*scores.shape[: self.axis], 1, *scores.shape[self.axis + 1 :])
-        indices = as_indices(labels, self.classes, "label", self.ignored).reshape(shape)
+        indices = self.as_indices(labels, self.classes, "label", self.ignored).reshape(shape)
         if self.ignored is None:
             return indices, None
         valid = indices != self.ignored

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from caffe_sd.errors import CaffeError, require
-from caffe_sd.layers.base import MANY, Layer, as_indices, canonical_axis, require_rank
+from caffe_sd.layers.base import MANY, Layer, canonical_axis, require_rank
 from caffe_sd.layers.registry import register
 from caffe_sd.proto import caffe_pb2 as pb
 from caffe_sd.proto.binary import Shape, describe
@@ -179,7 +179,7 @@ class BatchReindex(Layer):
         return [indices + shape[1:]]
 
     def forward(self, x: Tensor, indices: Tensor) -> Tensor:
-        return x.index_select(0, as_indices(indices, len(x), "index"))
+        return x.index_select(0, self.as_indices(indices, len(x), "index"))
 
 
 @register("Filter")
@@ -187,6 +187,7 @@ class Filter(Layer):
     """The rows of each bottom at which the last bottom is not zero."""
 
     num_bottoms, num_tops = (2, MANY), (1, MANY)
+    is_capturable = False  # its tops' shapes depend on values
 
     def setup(self, *shapes: Shape) -> None:
         require(

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 
+import torch
+from torch import Tensor
+
 from caffe_sd.engine.executor import Mode
 from caffe_sd.errors import require
 from caffe_sd.logs import logger
@@ -33,30 +36,28 @@ def log_outputs(kind: str, net: Net, outputs: Outputs) -> None:
 
 
 class Score:
-    """The mean loss and outputs of a net over batches."""
+    """The mean loss and outputs of a net over batches. They are summed on its device."""
 
     def __init__(self, net: Net) -> None:
         self._net = net
         self._batches = 0
-        self._loss = 0.0
-        self._sums: Outputs = []
+        self._loss: Tensor | float = 0.0
+        self._sums: dict[str, Tensor] = {}
 
-    def add_batch(self, mode: Mode = Mode.SCORE) -> Outputs:
-        self._loss += float(self._net.run_forward(mode))
-        outputs = output_values(self._net)
-        if self._batches:
-            require(len(outputs) == len(self._sums), "outputs that change size cannot be averaged")
-            pairs = zip(self._sums, outputs, strict=True)
-            self._sums = [(name, total + value) for (name, total), (_, value) in pairs]
-        else:
-            self._sums = outputs
+    def add_batch(self, mode: Mode = Mode.SCORE) -> None:
+        loss = self._net.run_forward(mode)
+        self._loss = self._loss + (loss.double() if isinstance(loss, Tensor) else loss)
+        for name in self._net.graph.outputs:
+            values = self._net.blobs[name].tensor.flatten().to(torch.float64, copy=True)
+            if (total := self._sums.get(name)) is not None:
+                require(len(total) == len(values), "outputs that change size cannot be averaged")
+                values += total
+            self._sums[name] = values
         self._batches += 1
-        return outputs
 
-    @property
-    def loss(self) -> float:
-        return self._loss / max(self._batches, 1)
-
-    @property
-    def outputs(self) -> Outputs:
-        return [(name, total / self._batches) for name, total in self._sums]
+    def means(self) -> tuple[float, Outputs]:
+        self._net.executor.check_indices()
+        count = max(self._batches, 1)
+        return float(self._loss) / count, [
+            (name, total / count) for name, sums in self._sums.items() for total in sums.tolist()
+        ]

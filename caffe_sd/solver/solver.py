@@ -1,8 +1,6 @@
 """The training loop."""
 
-import math
 import time
-from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -20,7 +18,8 @@ from caffe_sd.proto.text import read_solver
 from caffe_sd.runtime import Context, default_context
 from caffe_sd.seeds import derive_seed
 from caffe_sd.solver import definition, lr_policies, reports
-from caffe_sd.solver.divergence import NotFinite, check_weights, first_fault, mark_position
+from caffe_sd.solver.divergence import NotFinite, check_weights
+from caffe_sd.solver.losses import Losses
 from caffe_sd.solver.parallel import Team
 from caffe_sd.solver.snapshots import Snapshots
 from caffe_sd.solver.state import (
@@ -54,6 +53,7 @@ class Solver:
         stochastic_depth: bool | Survival = False,
         net_class: type[Net] = Net,
         precision: str = "fp32",
+        capture: bool = False,
         data_root: StrPath | None = None,
         context: Context | None = None,
         path: StrPath | None = None,
@@ -65,7 +65,7 @@ class Solver:
             self.param, path = read_solver(solver), solver
         settings = self.param
         settings.type = self.rule or settings.type
-        context = context or default_context(precision, data_root)
+        context = context or default_context(precision, data_root, capture)
         if context.device.type == "cpu":
             tune_allocator()
         self.team = team = Team(context.device)
@@ -90,10 +90,9 @@ class Solver:
             for number, source in enumerate(sources)
         )
         self.iter = 0
-        self.smoothed_loss = math.nan
         self._steps_taken = 0
-        self._recent_losses: deque[float] = deque(maxlen=settings.average_loss)
-        self._updater = Updater(settings, self.net.assembly.learnables)
+        self._losses = Losses(self.net, team, settings.average_loss)
+        self._updater = Updater(settings, self.net.assembly.learnables, context.capture)
         self._callbacks: list[tuple[Callable[[], object], Callable[[], object]]] = []
         self._requests: set[str] = set()
         self._just_resumed = False
@@ -144,6 +143,11 @@ class Solver:
     @property
     def type(self) -> str:
         return self.param.type
+
+    @property
+    def smoothed_loss(self) -> float:
+        """The mean over the last `average_loss` iterations."""
+        return self._losses.smoothed
 
     @property
     def lr(self) -> float:
@@ -202,10 +206,11 @@ class Solver:
         """Returns whether it was asked to stop early."""
         settings = self.param
         if not self._just_resumed:
-            self._recent_losses.clear()
+            self._losses.recent.clear()
         self._just_resumed = False
         self._bring_ranks_into_step()
-        while self.iter < stop:
+        is_stopped = False
+        while self.iter < stop and not is_stopped:
             is_tested = self._is_due(settings.test_interval) and (
                 self.iter or settings.test_initialization
             )
@@ -221,9 +226,9 @@ class Solver:
             if is_due or actions & {"snapshot", "recover"}:
                 self._save_and_go_on(recovery=not (is_due or "snapshot" in actions))
             self.on_iteration()
-            if "stop" in actions:
-                return True
-        return False
+            is_stopped = "stop" in actions
+        self._losses.read()
+        return is_stopped
 
     @property
     def _is_interrupted(self) -> bool:
@@ -263,33 +268,21 @@ class Solver:
         for on_start, _ in self._callbacks:
             on_start()
         net.set_debug_info(display and settings.debug_info)
-        loss = 0.0
+        loss = self._losses.forward(self.iter, mode)
         for _ in range(settings.iter_size - 1):
-            loss += self._forward(mode)
             net.run_backward()
-        loss += self._forward(mode)
+            loss = loss + self._losses.forward(self.iter, mode)
         with self.team.averaging_gradients(net, set(net.layers_chosen) or None):
             net.run_backward()
-        self._smooth(loss / settings.iter_size)
+        self._losses.add(self.iter, loss / settings.iter_size)
         if display:
             self._display()
         for _, on_gradients_ready in self._callbacks:
             on_gradients_ready()
         self.apply_update()
 
-    def _forward(self, mode: Mode) -> float:
-        rewind = mark_position(self.net)
-        loss = float(self.net.run_forward(mode))
-        if not math.isfinite(loss):
-            rewind()
-            raise NotFinite(self.iter, f"the loss is {loss}; {first_fault(self.net)}")
-        return loss
-
-    def _smooth(self, loss: float) -> None:
-        self._recent_losses.extend(self.team.mean([loss]))
-        self.smoothed_loss = sum(self._recent_losses) / len(self._recent_losses)
-
     def _display(self) -> None:
+        self._losses.read()
         (then_iter, then), now = self._displayed, time.perf_counter()
         self._displayed = (self.iter, now)
         logger.info(
@@ -316,7 +309,8 @@ class Solver:
         statistics = [blob for call in calls for blob in call.layer.statistics()]
         saved = [blob.tensor.clone() for blob in statistics]
         self._choose_layers()
-        self._smooth(self._forward(Mode.OPEN if self.keeps_blobs else Mode.SCORE))
+        mode = Mode.OPEN if self.keeps_blobs else Mode.SCORE
+        self._losses.add(self.iter, self._losses.forward(self.iter, mode))
         for blob, tensor in zip(statistics, saved, strict=True):
             blob.tensor = tensor
         logger.info("Iteration %d, loss = %g", self.iter, self.smoothed_loss)
@@ -361,7 +355,7 @@ class Solver:
             net=[progress[0], *map(progress_of, self.test_nets)],
             other_rank=progress[1:],
             survival=self._survival(),
-            recent_loss=self._recent_losses,
+            recent_loss=self._losses.recent,
         )
         history = [StoredBlob(array) for array in self._updater.history()]
         deployed = self.test_nets[0] if self.test_nets else self.net
@@ -373,6 +367,7 @@ class Solver:
         )
 
     def _save_and_go_on(self, recovery: bool) -> None:
+        self._losses.read()
         progress = self._progress_of_ranks()
         try:
             self._save(recovery, progress)
@@ -392,12 +387,12 @@ class Solver:
         self._share_with_test_nets()
         self.iter, self._steps_taken = state.iteration, state.current_step
         self._displayed = (self.iter, time.perf_counter())
-        self._recent_losses.clear()
+        self._losses.recent.clear()
         self._just_resumed, self._ranks_agree = True, False
         if self.team.leads:
             self.snapshots.take_over(path, self.iter)
         if state.run:
             warn_of_other_survival(state.run.survival, self._survival())
             self._seed = self._seed if self.param.random_seed >= 0 else state.run.seed
-            self._recent_losses.extend(state.run.recent_loss)
+            self._losses.recent.extend(state.run.recent_loss)
             resume_nets([self.net, *self.test_nets], state.run, self._seed, self.team.rank)

@@ -31,8 +31,9 @@ def run_tests(
                     rewind()  # a resumed run repeats these tests
                 return results
             score.add_batch(Mode.OPEN if keeps_blobs and batch == batches - 1 else Mode.SCORE)
+        loss, outputs = score.means()
         if settings.test_compute_loss:
-            logger.info("Test loss: %g", score.loss)
-        log_outputs("Test", net, score.outputs)
-        results.append(dict(score.outputs))
+            logger.info("Test loss: %g", loss)
+        log_outputs("Test", net, outputs)
+        results.append(dict(outputs))
     return results

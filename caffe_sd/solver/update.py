@@ -59,8 +59,10 @@ def _pieces(columns: list[Tensors]) -> Iterator[list[Tensors]]:
 
 
 class Updater:
-    def __init__(self, settings: pb.SolverParameter, learnables: Sequence[Learnable]) -> None:
-        self.settings = settings
+    def __init__(
+        self, settings: pb.SolverParameter, learnables: Sequence[Learnable], stays_on_device: bool
+    ) -> None:
+        self.settings, self._stays_on_device = settings, stays_on_device
         self.rule = RULES[settings.type]
         self.learnables = learnables
         self._history: dict[Learnable, list[Tensor]] = {}
@@ -79,13 +81,17 @@ class Updater:
                 decay = self.settings.weight_decay * decay_mult
                 self._update(group, scale, decay, rate * lr_mult, iteration)
 
-    def _clipping_scale(self) -> float:
+    def _clipping_scale(self) -> Tensor | float:
         limit = self.settings.clip_gradients
         if limit < 0:
             return 1
         grads = [grad for one in self.learnables if (grad := one.blob.grad) is not None]
-        norm = float(torch.stack(torch._foreach_norm(grads)).norm()) if grads else 0
-        if not norm > limit:
+        if not grads:
+            return 1
+        total = torch.stack(torch._foreach_norm(grads)).norm()
+        if self._stays_on_device:
+            return torch.where(total > limit, limit / total, 1)
+        if not (norm := float(total)) > limit:
             return 1
         logger.info(
             "Gradient clipping: scaling down gradients (L2 norm %g > %g) by scale factor %g",
@@ -94,7 +100,12 @@ class Updater:
         return limit / norm
 
     def _update(
-        self, group: list[Learnable], scale: float, decay: float, rate: float, iteration: int
+        self,
+        group: list[Learnable],
+        scale: Tensor | float,
+        decay: float,
+        rate: float,
+        iteration: int,
     ) -> None:
         for one in group:
             one.blob.values.announce()
@@ -102,7 +113,7 @@ class Updater:
         grads = _own_gradients(group, weights)
         histories = [list(kind) for kind in zip(*map(self._history_of, group), strict=True)]
         for w, g, *h in _pieces([weights, grads, *histories]):
-            if scale != 1:
+            if isinstance(scale, Tensor) or scale != 1:
                 torch._foreach_mul_(g, scale)
             if decay:
                 is_l1 = self.settings.regularization_type == "L1"

@@ -201,3 +201,13 @@ def layers_feeding_only(graph: Graph, ends: Iterable[Value]) -> tuple[int, ...]:
             layers.append(node.index)
             pending.extend(node.sources)
     return tuple(sorted(layers))
+
+
+def first_layers(graph: Graph, blocks: Iterable[Block]) -> list[int]:
+    """Where the blocks begin, in ascending order: at the Split that a branch leaves from."""
+    starts = set()
+    for block in blocks:
+        first = min(block.layers, default=block.join)
+        feeders = [graph.nodes[index] for index, _ in graph.nodes[first].sources]
+        starts.add(min((node.index for node in feeders if node.type == "Split"), default=first))
+    return sorted(starts)

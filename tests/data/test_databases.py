@@ -2,7 +2,6 @@ import gc
 from pathlib import Path
 
 import numpy as np
-import plyvel
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,6 +9,7 @@ from hypothesis import strategies as st
 from caffe_sd import CaffeError
 from caffe_sd.data import stream
 from caffe_sd.data.databases import Database, write_database
+from caffe_sd.data.leveldb_store import plyvel
 from caffe_sd.data.stream import DatumStream
 from caffe_sd.files import find_source
 from conformance.data_cases import pixels, write_datums

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from caffe_sd.errors import require
-from caffe_sd.layers.base import Layer, as_indices, is_onnx_export, require_rank, require_same_count
+from caffe_sd.layers.base import Layer, is_onnx_export, require_rank, require_same_count
 from caffe_sd.layers.losses import precise
 from caffe_sd.layers.registry import register
 from caffe_sd.proto.binary import Shape, describe
@@ -37,6 +37,7 @@ class ROIPooling(Layer):
 
     num_bottoms = 2
     label_bottoms = (1,)
+    is_capturable = False  # it loops over the regions on the host
 
     def top_shapes(self, shape: Shape, regions: Shape) -> list[Shape]:
         settings = self.param.roi_pooling_param
@@ -67,7 +68,7 @@ class ROIPooling(Layer):
             _bins(x1, x2, self.size[1], x.shape[3]),
         )
         images, pooled = x.permute(0, 2, 3, 1), []
-        for at, image in enumerate(as_indices(regions[:, 0], len(x), "image index").tolist()):
+        for at, image in enumerate(self.as_indices(regions[:, 0], len(x), "image index").tolist()):
             down, across = (_members(starts[at], ends[at]) for starts, ends in (rows, columns))
             cells = images[image][down[:, None, :, None], across[None, :, None, :]]
             pooled.append(cells.flatten(2, 3).max(2).values)

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from caffe_sd.errors import require
-from caffe_sd.layers.base import Layer, as_indices, require_rank, require_same_shape
+from caffe_sd.layers.base import Layer, require_rank, require_same_shape
 from caffe_sd.layers.registry import register
 from caffe_sd.proto.binary import Shape, describe
 
@@ -22,6 +22,7 @@ class BN(Layer):
     """
 
     num_tops = (1, 3)
+    is_capturable = True  # its state is all in its blobs
 
     def setup(self, shape: Shape) -> None:
         require_rank(shape, 2, 4)
@@ -153,6 +154,6 @@ class Upsample(Layer):
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         height, width = self._output(x.shape[2:])
-        places = as_indices(mask, height * width, "mask index").flatten(2)
+        places = self.as_indices(mask, height * width, "mask index").flatten(2)
         canvas = x.new_zeros(*x.shape[:2], height * width)
         return canvas.scatter(2, places, x.flatten(2)).unflatten(2, (height, width))

@@ -72,6 +72,7 @@ class PriorBox(Layer):
 
     num_bottoms = 2
     label_bottoms = (0, 1)
+    is_capturable = False  # it keeps its top from pass to pass
 
     def setup(self, *_: Shape) -> None:
         settings = self.param.prior_box_param
@@ -142,6 +143,7 @@ class DetectionOutput(Layer):
 
     num_bottoms = (3, 4)
     label_bottoms = (0, 1, 2, 3)
+    is_capturable = False  # suppression runs on the host
 
     def setup(self, *_: Shape) -> None:
         settings = self.settings = self.param.detection_output_param
