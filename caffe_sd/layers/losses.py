@@ -70,7 +70,7 @@ def _normalised_sum(
     if mode == settings.VALID and valid is not None:
         return total / valid.sum().clamp(min=1)
     divisors: dict[int, int] = {settings.NONE: 1, settings.BATCH_SIZE: batch}
-    return total / torch.sym_max(divisors.get(mode, terms.numel()), 1)
+    return total / max(divisors.get(mode, terms.numel()), 1)
 
 
 class _SoftmaxLoss(_Classifying):

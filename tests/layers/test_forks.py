@@ -22,11 +22,9 @@ from tests.helpers import (
     squares,
     write,
 )
+from tests.opencv import needs_opencv_4
 
 X = source("x", 2, 6, 5, 7)
-needs_opencv_4 = pytest.mark.skipif(
-    not hasattr(cv2.dnn, "readNetFromCaffe"), reason="OpenCV 5 cannot read Caffe's files"
-)
 
 
 def in_opencv(text, net, output="y"):

@@ -20,6 +20,7 @@ from tests.helpers import (
     small_resnet,
     weights_of,
 )
+from tests.opencv import needs_opencv_4
 from tests.stochdepth.graphs import residual_net
 from tests.stochdepth.test_dropping import copy_weights
 
@@ -141,6 +142,7 @@ def test_the_command_line_scores_our_snapshots_and_the_forks(caffe):
     assert score("test", "fork.caffemodel") != pytest.approx(reported, rel=1e-3)
 
 
+@needs_opencv_4
 def test_opencv_gets_the_scaled_net_from_a_snapshot():
     solver = caffe_sd.Solver(small_resnet("base_lr=0.01", bn_decay=0.5), stochastic_depth=True)
     solver.step(6)
