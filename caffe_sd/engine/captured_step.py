@@ -6,8 +6,10 @@ pass in a row with the same ones. The first runs eagerly, which warms cuDNN up, 
 nothing, so no state has to be restored.
 """
 
+import itertools
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from torch import Tensor
 
@@ -15,7 +17,7 @@ from caffe_sd.blob import Blob, standing_in
 from caffe_sd.engine import cuda_graphs
 from caffe_sd.engine.inference import FoldedConvolutionStep
 from caffe_sd.engine.plans import Plan, run_backward, run_forward
-from caffe_sd.engine.steps import Step, add_gradient
+from caffe_sd.engine.steps import EmptySumStep, PassThroughStep, Step, add_gradient
 
 
 @dataclass
@@ -148,3 +150,21 @@ class CapturedStep(Step):
                 if (grad := blob.grad) is not None
             ]
             return _Graph(replay, buffers, [blob.grad for blob in self.bottoms], param_grads)
+
+
+def captured(steps: Sequence[Step], hidden: Collection[Blob], trains: bool) -> list[Step]:
+    """The steps, with each run of those that can be replayed as one."""
+    result: list[Step] = []
+    for is_capturable, group in itertools.groupby(steps, partial(_is_capturable, trains)):
+        run = list(group)
+        has_kernels = not all(isinstance(step, PassThroughStep) for step in run)
+        result += [CapturedStep(run, hidden)] if is_capturable and has_kernels else run
+    return result
+
+
+def _is_capturable(trains: bool, step: Step) -> bool:
+    return (
+        not isinstance(step, EmptySumStep)
+        and (trains or step.is_repeatable)
+        and all(call.layer.is_capturable and not call.aliases for call in step.calls)
+    )

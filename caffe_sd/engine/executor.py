@@ -8,11 +8,12 @@ from torch import Tensor
 from caffe_sd.blob import Blob
 from caffe_sd.engine import cuda_graphs
 from caffe_sd.engine.calls import Call
-from caffe_sd.engine.capture import Stretches, captured
+from caffe_sd.engine.captured_step import captured
 from caffe_sd.engine.deferred import Deferral
 from caffe_sd.engine.fusion import Fusion, single_step
 from caffe_sd.engine.plans import Plan, run_backward, run_forward
 from caffe_sd.engine.steps import Step, TapedStep
+from caffe_sd.engine.stretches import Stretches
 from caffe_sd.errors import located
 from caffe_sd.layers.inputs import Holding
 from caffe_sd.layers.python import PythonLayer
@@ -102,11 +103,11 @@ class Executor:
     def _steps(self, calls: list[Call], hidden: set[Blob], mode: Mode) -> list[Step]:
         if self.hooks.by_layer:
             return list(map(single_step, calls))
-        captures = self._context.capture and mode is not Mode.OPEN
-        if captures and mode is Mode.TRAIN:
+        if mode is Mode.TRAIN:
             return self.stretches.steps(calls, hidden)
-        steps = Fusion(calls, hidden, folds=mode in (Mode.INFER, Mode.SCORE)).steps()
-        return captured(steps, hidden, trains=False) if captures else steps
+        folds = mode is not Mode.OPEN
+        steps = Fusion(calls, hidden, folds).steps()
+        return captured(steps, hidden, trains=False) if folds and self._context.capture else steps
 
     def check_indices(self) -> None:
         """Under capture, a bad label is noted on the device. This waits for it, and raises."""

@@ -1,44 +1,25 @@
-"""Cuts a pass into stretches, and wraps what can be replayed in each as one step.
+"""Plans a training pass a stretch at a time, from one block's first layer to the next one's.
 
-One graph of the whole net could not skip blocks. So a stretch ends where a block begins, and each
-stretch is kept in every form that it has taken: a draw then only picks among graphs that exist.
+Each stretch is kept in every form that it has taken, so a new draw only picks among steps that
+exist. Under capture those are CUDA graphs; one graph of the whole net could not skip blocks.
 """
 
 import itertools
 from bisect import bisect_left
 from collections.abc import Collection, Sequence
-from functools import partial
 
 from caffe_sd.blob import Blob
 from caffe_sd.engine.calls import Call
-from caffe_sd.engine.captured_step import CapturedStep
+from caffe_sd.engine.captured_step import captured
 from caffe_sd.engine.fusion import Fusion
-from caffe_sd.engine.steps import EmptySumStep, PassThroughStep, Step
+from caffe_sd.engine.steps import Step
 
 # A chooser of the user's own could make any number.
 _FORMS_A_STRETCH = 8
 
 
-def captured(steps: Sequence[Step], hidden: Collection[Blob], trains: bool) -> list[Step]:
-    """The steps, with each run of those that can be replayed as one."""
-    result: list[Step] = []
-    for is_capturable, group in itertools.groupby(steps, partial(_is_capturable, trains)):
-        run = list(group)
-        has_kernels = not all(isinstance(step, PassThroughStep) for step in run)
-        result += [CapturedStep(run, hidden)] if is_capturable and has_kernels else run
-    return result
-
-
-def _is_capturable(trains: bool, step: Step) -> bool:
-    return (
-        not isinstance(step, EmptySumStep)
-        and (trains or step.is_repeatable)
-        and all(call.layer.is_capturable and not call.aliases for call in step.calls)
-    )
-
-
 class Stretches:
-    """The captured steps of training passes, whichever blocks they drop."""
+    """The steps of training passes, whichever blocks they drop."""
 
     def __init__(self, calls: Sequence[Call]) -> None:
         self._calls = calls
@@ -74,7 +55,9 @@ def _planned(
     calls: list[Call], hidden: Collection[Blob], rectified: frozenset[Blob]
 ) -> tuple[list[Step], frozenset[Blob]]:
     fusion = Fusion(calls, hidden, folds=False, rectified=rectified)
-    steps = captured(fusion.steps(), hidden, trains=True)
+    steps = fusion.steps()
+    if calls[0].layer.context.capture:
+        steps = captured(steps, hidden, trains=True)
     # Only what this stretch hands on, so that a form does not depend on all the draws before it.
     unread = {top for step in steps for top in step.tops} - {
         blob for step in steps for blob in {*step.bottoms} - {*step.tops}
