@@ -4,7 +4,6 @@ Layers that work in place share their blob's box. In a net with many residual bl
 blocks is one grid, with a cell for each block and its survival.
 """
 
-import html
 import itertools
 import shutil
 from collections.abc import Sequence
@@ -19,112 +18,19 @@ from caffe_sd.proto import caffe_pb2 as pb
 from caffe_sd.proto.upgrade import upgrade_net
 from caffe_sd.stochdepth.blocks import Block, find_blocks
 from caffe_sd.stochdepth.survival import Survival
-from caffe_sd.views.tables import printable
+from caffe_sd.views import boxes
+from caffe_sd.views.boxes import choose_color_by_layertype, get_layer_label, get_pooling_types_dict
+
+__all__ = [
+    "choose_color_by_layertype",
+    "draw_net",
+    "draw_net_to_file",
+    "get_layer_label",
+    "get_pooling_types_dict",
+    "get_pydot_graph",
+]
 
 _MOST_BLOCKS_IN_FULL = 6
-_CELLS_A_ROW = 6
-_COLOURS = {
-    "Convolution": "#ffd9cc",
-    "Deconvolution": "#ffd9cc",
-    "Pooling": "#ffefc2",
-    "InnerProduct": "#ecd5f7",
-}
-
-
-def choose_color_by_layertype(layertype: str) -> str:
-    return (
-        "#d8f0d2"
-        if layertype.endswith(("Loss", "Accuracy"))
-        else _COLOURS.get(layertype, "#dbe7fb")
-    )
-
-
-def get_pooling_types_dict() -> dict[int, str]:
-    return {number: name for name, number in pb.PoolingParameter.PoolMethod.items()}
-
-
-def _window(settings: Any, kernel: Sequence[int], stride: Sequence[int], pad: Sequence[int]) -> str:
-    sizes = (
-        [settings.kernel_h, settings.kernel_w]
-        if settings.kernel_h
-        else [*kernel] * (2 if len(kernel) == 1 else 1)
-    )
-    extras = [
-        f"{name} {max(values)}"
-        for name, values, plain in (("stride", stride, 1), ("pad", pad, 0))
-        if values and max(values) != plain
-    ]
-    return ", ".join(["x".join(map(str, sizes)), *extras])
-
-
-def get_layer_label(
-    layer: pb.LayerParameter, rankdir: str = "LR", display_lrm: bool = False
-) -> str:
-    """The layer's type and main settings."""
-    convolution, pooling = layer.convolution_param, layer.pooling_param
-    detail = ""
-    if layer.HasField("convolution_param"):
-        window = _window(convolution, convolution.kernel_size, convolution.stride, convolution.pad)
-        detail = f"{convolution.num_output} of {window}" + f", group {convolution.group}" * (
-            convolution.group > 1
-        )
-    elif layer.type == "Pooling":
-        window = _window(pooling, [pooling.kernel_size], [pooling.stride], [pooling.pad])
-        method = get_pooling_types_dict()[pooling.pool]
-        detail = f"{method} {'global' if pooling.global_pooling else window}"
-    elif layer.type == "InnerProduct":
-        detail = str(layer.inner_product_param.num_output)
-    if display_lrm and layer.param:
-        detail += f" (lr_mult {', '.join(f'{spec.lr_mult:g}' for spec in layer.param)})"
-    return f"{layer.type} {detail}".strip()
-
-
-def _text(words: str) -> str:
-    # Graphviz expands backslash sequences even inside HTML labels.
-    return html.escape(printable(words)).replace("\\", "\\\\") or " "
-
-
-def _cell(lines: Sequence[str], colour: str, attributes: str = "") -> str:
-    return f'<td bgcolor="{colour}" {attributes}>{"<br/>".join(lines)}</td>'
-
-
-def _table(rows: Sequence[str]) -> str:
-    body = "".join(f"<tr>{row}</tr>" for row in rows)
-    style = 'border="0" cellborder="1" cellspacing="0" cellpadding="4" color="#888888"'
-    return f"<<table {style}>{body}</table>>"
-
-
-def _layer_rows(layers: Sequence[pb.LayerParameter], display_lrm: bool) -> list[str]:
-    return [
-        _cell(
-            [f"<b>{_text(layer.name)}</b>", _text(get_layer_label(layer, display_lrm=display_lrm))],
-            choose_color_by_layertype(layer.type),
-        )
-        for layer in layers
-    ]
-
-
-def _survival_colour(rate: float) -> str:
-    """From orange for a block that seldom survives to green for one that always does."""
-    return f"{0.33 * rate**2:.3f} 0.35 0.98"
-
-
-def _grid_rows(
-    run: Sequence[tuple[Block, float]], layers: Sequence[pb.LayerParameter]
-) -> list[str]:
-    span = f'colspan="{min(len(run), _CELLS_A_ROW)}"'
-    weighted = [
-        _text(get_layer_label(layer)) for layer in layers if layer.HasField("convolution_param")
-    ]
-    title = f"<b>{len(run)} residual block{'s' * (len(run) > 1)}</b>, {run[0][0].shortcut} shortcut"
-    cells = [
-        _cell([_text(block.name), f"survival {rate:.2f}"], _survival_colour(rate))
-        for block, rate in run
-    ]
-    rows = [
-        "".join(cells[start : start + _CELLS_A_ROW]) for start in range(0, len(cells), _CELLS_A_ROW)
-    ]
-    return [_cell([title, *weighted], "#f4f4f4", span), *rows]
 
 
 def _find_blocks(net: pb.NetParameter, phase: int | None) -> tuple[list[Node], list[Block]]:
@@ -253,23 +159,25 @@ def get_pydot_graph(
         ]
         picture.merge(groups)
         for run, group in zip(runs, groups, strict=True):
-            grids[group[0]] = _grid_rows(run, [net.layer[at] for at in written(run[0][0].layers)])
+            grids[group[0]] = boxes.grid_rows(
+                run, [net.layer[at] for at in written(run[0][0].layers)]
+            )
     else:
         for number, (block, rate) in enumerate(zip(blocks, rates, strict=True)):
-            label = f"<{_text(block.name)}: survival {rate:.2f}>"
+            label = f"<{boxes.as_text(block.name)}: survival {rate:.2f}>"
             cluster = pydot.Cluster(
                 f"block{number}",
                 label=label,
                 style="rounded,filled",
-                fillcolor=f'"{_survival_colour(rate)}"',
+                fillcolor=f'"{boxes.survival_colour(rate)}"',
             )
             dot.add_subgraph(cluster)
             parents.update({picture.box_of[at]: cluster for at in written(block.layers)})
 
     by_box = sorted(picture.layers, key=picture.box_of.__getitem__)
     for box, members in itertools.groupby(by_box, picture.box_of.__getitem__):
-        rows = grids.get(box) or _layer_rows([net.layer[at] for at in members], display_lrm)
-        parents.get(box, dot).add_node(pydot.Node(f"n{box}", label=_table(rows)))
+        rows = grids.get(box) or boxes.layer_rows([net.layer[at] for at in members], display_lrm)
+        parents.get(box, dot).add_node(pydot.Node(f"n{box}", label=boxes.table(rows)))
     for source, target, blob in dict.fromkeys(
         (picture.box_of[a], picture.box_of[b], blob) for a, b, blob in picture.flows
     ):
@@ -277,7 +185,9 @@ def get_pydot_graph(
             is_news = label_edges and source not in grids and blob != net.layer[source].name
             dot.add_edge(
                 pydot.Edge(
-                    f"n{source}", f"n{target}", **({"label": f"<{_text(blob)}>"} if is_news else {})
+                    f"n{source}",
+                    f"n{target}",
+                    **({"label": f"<{boxes.as_text(blob)}>"} if is_news else {}),
                 )
             )
     return dot

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Generator, Tensor
 
-from caffe_sd.errors import require, suggestion
+from caffe_sd.errors import CaffeError, require, suggestion
 from caffe_sd.proto import caffe_pb2 as pb
 from caffe_sd.proto.binary import Shape
 
@@ -69,7 +69,8 @@ _FILLERS: dict[str, Callable[[pb.FillerParameter, Shape, Generator], Tensor]] = 
 
 def check_filler(filler: pb.FillerParameter, shape: Shape) -> None:
     kind = filler.type
-    require(kind in _FILLERS, f'unknown filler type "{kind}"{suggestion(kind, _FILLERS)}')
+    if kind not in _FILLERS:
+        raise CaffeError(f'unknown filler type "{kind}"{suggestion(kind, _FILLERS)}')
     if filler.sparse != -1:
         require(kind == "gaussian" and shape, "sparse needs a gaussian filler and an axis")
     if kind == "gaussian":

@@ -16,7 +16,7 @@ from caffe_sd.files import StrPath
 from caffe_sd.graph.wiring import with_state
 from caffe_sd.layers.inputs import MemoryData
 from caffe_sd.layers.python import PythonLayer
-from caffe_sd.net_core import NetCore
+from caffe_sd.net_storage import NetStorage
 from caffe_sd.proto import caffe_pb2 as pb
 from caffe_sd.proto.binary import Array, describe
 from caffe_sd.proto.text import read_net
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 Arrays = dict[str, Array]
 
 
-class Net(NetCore):
+class Net(NetStorage):
     """A net from a prototxt, or from a NetParameter.
 
     `Net(file, phase, level=0, stages=None, weights=None)` and the older `Net(file, weights,

@@ -11,7 +11,7 @@ ROWS = [
     "stochdepth weights",
     "runtime blob fillers python_layer layers",
     "engine",
-    "views export net_weights net_core net",
+    "views export net_weights net_core net_storage net",
     "solver",
     "io draw classifier detector coord_map process recipes",
     "cli __main__ __init__",

@@ -37,15 +37,18 @@ def decode_datum(record: bytes, color: bool | None = None) -> Sample:
 
 
 class ByteLayout:
-    """Recognises the Datums that differ from a first byte image only in pixels and label.
+    """The Datums that differ from a first byte image only in pixels and label.
 
-    Parsing a small record would take several times as long as the rest of its loading.
+    For a small record, going field by field would take several times as long as all the rest.
     """
 
     def __init__(self, shape: Shape) -> None:
         blank = to_datum(np.zeros(shape, np.uint8)).SerializeToString()
         self._shape, self._stop = shape, len(blank)
         self._head = blank[: -math.prod(shape)]
+
+    def encode(self, pixels: NDArray[np.uint8], label: int) -> bytes:
+        return self._head + pixels.tobytes() + _tail_for(label)
 
     def decode(self, record: bytes) -> Sample | None:
         if not record.startswith(self._head) or not 0 < len(record) - self._stop <= _LONGEST_TAIL:
@@ -54,6 +57,11 @@ class ByteLayout:
         if label is None:
             return None
         return np.ndarray(self._shape, np.uint8, record, len(self._head)), label
+
+
+@lru_cache(1 << 15)
+def _tail_for(label: int) -> bytes:
+    return pb.Datum(label=label).SerializeToString()
 
 
 @lru_cache(1 << 15)

@@ -226,7 +226,7 @@ class Convolution(_Sliding):
             self._has_tiny_shape
             and x.is_cpu
             and x.dtype == torch.float32
-            and not torch.compiler.is_compiling()
+            and not self.follows_torch  # a module keeps to the operators that exporters know
         )
 
     def forward(self, *tensors: Tensor) -> list[Tensor]:
@@ -251,7 +251,7 @@ class Convolution(_Sliding):
             return torch._C._nn.thnn_conv2d(  # type: ignore[attr-defined]
                 x, weight, geometry.kernel, bias, geometry.stride, geometry.pad
             )
-        if self._by_phases and not torch.compiler.is_compiling():
+        if self._by_phases and not self.follows_torch:
             return _deconvolve_by_phases(x, weight, bias, geometry)
         if 1 <= rank <= 3:
             return torch.convolution(channels_last(x), weight, bias, *self._settings)

@@ -1,5 +1,6 @@
 """LRN, MVN and Softmax."""
 
+import math
 from typing import Any
 
 import torch
@@ -17,6 +18,8 @@ from caffe_sd.layers.base import (
 from caffe_sd.layers.registry import register
 from caffe_sd.proto.binary import Shape
 
+_VALUES_A_PIECE = 1 << 18
+
 
 def _channel_window_sums(x: Tensor, size: int) -> Tensor:
     sums = x.clone()
@@ -26,12 +29,14 @@ def _channel_window_sums(x: Tensor, size: int) -> Tensor:
     return sums
 
 
-def _inverse_power(x: Tensor, beta: float) -> Tensor:
+def _base_and_factor(
+    x: Tensor, size: int, alpha: float, beta: float, k: float
+) -> tuple[Tensor, Tensor]:
+    base = _channel_window_sums(x * x, size).mul_(alpha / size).add_(k)
     if beta != 0.75:
-        return x.pow(-beta)
+        return base, base.pow(-beta)
     # Nearly every net has this beta, and roots are several times faster than pow.
-    root = x.rsqrt()
-    return root.sqrt().mul_(root)
+    return base, base.sqrt().mul_(base).rsqrt_()
 
 
 class _AcrossChannels(torch.autograd.Function):
@@ -39,8 +44,7 @@ class _AcrossChannels(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, size: int, alpha: float, beta: float, k: float) -> Tensor:
-        base = _channel_window_sums(x * x, size).mul_(alpha / size).add_(k)
-        factor = _inverse_power(base, beta)
+        base, factor = _base_and_factor(x, size, alpha, beta, k)
         ctx.save_for_backward(x, base, factor)
         ctx.size, ctx.slope = size, -2 * alpha * beta / size
         return x * factor
@@ -84,7 +88,14 @@ class LRN(Layer):
                 "bias": self.k,
             }
             return torch.onnx.ops.symbolic("LRN", (x,), settings, dtype=x.dtype, shape=x.shape)
-        return _AcrossChannels.apply(x, self.size, self.alpha, self.beta, self.k)
+        constants = self.size, self.alpha, self.beta, self.k
+        if x.requires_grad or self.follows_torch or not x.is_cpu:
+            return _AcrossChannels.apply(x, *constants)
+        # A few images at a time, so that the temporaries are small and stay in the cache.
+        y, images = torch.empty_like(x), 1 + _VALUES_A_PIECE // max(math.prod(x.shape[1:]), 1)
+        for part, out in zip(x.split(images), y.split(images), strict=True):
+            torch.mul(part, _base_and_factor(part, *constants)[1], out=out)
+        return y
 
 
 @register("MVN")

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from caffe_sd.data.databases import Database, write_database
-from caffe_sd.data.datum import decode_datum, to_datum
+from caffe_sd.data.datum import ByteLayout, decode_datum, to_datum
 from caffe_sd.errors import located, require
 from caffe_sd.files import make_folder, os_errors
 from caffe_sd.logs import logger
@@ -29,10 +29,11 @@ def write_samples(
     digits: int = 5,
 ) -> None:
     digits = max(digits, len(str(len(labels))))
-    records = (
-        (b"%0*d" % (digits, index), to_datum(image, label).SerializeToString())
-        for index, (image, label) in enumerate(zip(images, labels, strict=True))
-    )
+    if isinstance(images, np.ndarray) and images.dtype == np.uint8:
+        values = map(ByteLayout(images.shape[1:]).encode, images, labels.tolist())
+    else:
+        values = map(lambda *sample: to_datum(*sample).SerializeToString(), images, labels)
+    records = ((b"%0*d" % (digits, index), value) for index, value in enumerate(values))
     progress = tqdm(records, path.name, len(labels), unit=" images", disable=None)
     write_database(path, backend, progress, replace)
     logger.info("Wrote %d images to %s", len(labels), path)

@@ -1,5 +1,6 @@
 """Scoring a net, and the log lines that show its outputs."""
 
+import time
 from collections.abc import Iterator
 
 import torch
@@ -9,6 +10,7 @@ from caffe_sd.engine.executor import Mode
 from caffe_sd.errors import require
 from caffe_sd.logs import logger
 from caffe_sd.net import Net
+from caffe_sd.solver.parallel import Team
 
 Outputs = list[tuple[str, float]]
 
@@ -33,6 +35,33 @@ def describe_outputs(net: Net, outputs: Outputs) -> Iterator[str]:
 def log_outputs(kind: str, net: Net, outputs: Outputs) -> None:
     for number, text in enumerate(describe_outputs(net, outputs)):
         logger.info("    %s net output #%d: %s", kind, number, text)
+
+
+class Display:
+    """The lines of every `display` iterations: the speed, the loss, and the ranks' mean outputs."""
+
+    def __init__(self, net: Net, team: Team, interval: int) -> None:
+        self._net, self._team, self._interval = net, team, interval
+        self.restart(0)
+
+    def restart(self, iteration: int) -> None:
+        self._iteration, self._clock = iteration, time.perf_counter()
+
+    def show(self, iteration: int, loss: float) -> None:
+        done, seconds = iteration - self._iteration, time.perf_counter() - self._clock
+        self.restart(iteration)
+        logger.info(
+            "Iteration %d (%g iter/s, %gs/%d iters), loss = %g",
+            *(iteration, done / seconds, round(seconds, 3), self._interval, loss),
+        )
+        outputs = output_values(self._net)
+        by_rank = self._team.gather([value for _, value in outputs])
+        if all(len(values) == len(outputs) for values in by_rank):
+            outputs = [
+                (name, sum(values) / len(values))
+                for (name, _), *values in zip(outputs, *by_rank, strict=True)
+            ]
+        log_outputs("Train", self._net, outputs)
 
 
 class Score:

@@ -12,7 +12,7 @@ from pathlib import Path
 from caffe_sd.errors import CaffeError
 from caffe_sd.files import StrPath, make_folder, os_errors
 from caffe_sd.logs import logger
-from caffe_sd.net_core import companion_path
+from caffe_sd.net_storage import companion_path
 from caffe_sd.proto import caffe_pb2 as pb
 from caffe_sd.solver.state import State, find_weights, read_state, write_state
 from caffe_sd.weights import read_weights

@@ -1,6 +1,5 @@
 """The training loop."""
 
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -97,7 +96,7 @@ class Solver:
         self._requests: set[str] = set()
         self._just_resumed = False
         self._ranks_agree = False
-        self._displayed = (0, time.perf_counter())
+        self._display = reports.Display(self.net, team, settings.display)
         #: False if nobody will look at the blobs after the last iteration.
         self.keeps_blobs = True
         #: Called after each iteration of `solve` and `step`.
@@ -276,31 +275,11 @@ class Solver:
             net.run_backward()
         self._losses.add(self.iter, loss / settings.iter_size)
         if display:
-            self._display()
+            self._losses.read()
+            self._display.show(self.iter, self.smoothed_loss)
         for _, on_gradients_ready in self._callbacks:
             on_gradients_ready()
         self.apply_update()
-
-    def _display(self) -> None:
-        self._losses.read()
-        (then_iter, then), now = self._displayed, time.perf_counter()
-        self._displayed = (self.iter, now)
-        logger.info(
-            "Iteration %d (%g iter/s, %gs/%d iters), loss = %g",
-            self.iter,
-            (self.iter - then_iter) / (now - then),
-            round(now - then, 3),
-            self.param.display,
-            self.smoothed_loss,
-        )
-        outputs = reports.output_values(self.net)
-        by_rank = self.team.gather([value for _, value in outputs])
-        if all(len(values) == len(outputs) for values in by_rank):
-            outputs = [
-                (name, sum(values) / len(values))
-                for (name, _), *values in zip(outputs, *by_rank, strict=True)
-            ]
-        reports.log_outputs("Train", self.net, outputs)
 
     def _display_final_loss(self) -> None:
         # In Caffe this pass moves the BatchNorm statistics after the snapshot. Under stochastic
@@ -386,7 +365,7 @@ class Solver:
             self.net.copy_from(find_weights(path, state.weights))
         self._share_with_test_nets()
         self.iter, self._steps_taken = state.iteration, state.current_step
-        self._displayed = (self.iter, time.perf_counter())
+        self._display.restart(self.iter)
         self._losses.recent.clear()
         self._just_resumed, self._ranks_agree = True, False
         if self.team.leads:

@@ -12,7 +12,7 @@ from caffe_sd.layers import convolution, matmul
 from caffe_sd.solver import update
 from conformance.jobs import worst_difference
 from conformance.record import read_recorded, recorded_jobs
-from tests.helpers import conv, feed, make_net, source
+from tests.helpers import conv, feed, layer, make_net, source
 
 _SIZED = ("Convolution", "Deconvolution", "InnerProduct", "LSTM", "RNN")
 JOBS = [job for job in recorded_jobs() if job.name.startswith(_SIZED) or job.group != "layers"]
@@ -49,3 +49,13 @@ def test_packed_weights_follow_a_pyramid_of_shapes(channels):
         net.blobs["x"].reshape(1, channels, size, size)
         expected = F.conv2d(torch.tensor(feed(net, size).blobs["x"].data), weight, bias, 1, 1)
         np.testing.assert_allclose(net.forward()["y"], expected, atol=2e-4)
+
+
+@pytest.mark.parametrize("beta", [0.75, 0.5])
+def test_lrn_a_few_images_at_a_time_equals_torchs(beta):
+    settings = {"local_size": 5, "alpha": 0.3, "beta": beta, "k": 2}
+    net = feed(
+        make_net(source("x", 5, 9, 150, 130) + layer("LRN", ["x"], ["y"], lrn_param=settings))
+    )
+    expected = F.local_response_norm(torch.tensor(net.blobs["x"].data), 5, 0.3, beta, 2)
+    np.testing.assert_allclose(net.forward()["y"], expected, atol=1e-5)

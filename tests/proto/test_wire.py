@@ -69,6 +69,7 @@ def test_a_legacy_blob_matches_a_shape_padded_on_the_left():
 @given(arrays.arrays(np.uint8, (2, 3, 2)), LABELS, st.booleans())
 def test_a_byte_layout_reads_its_own_kind_of_record_and_no_other(image, label, says_plain):
     layout, datum = ByteLayout((2, 3, 2)), to_datum(image, label)
+    assert layout.encode(image, label) == datum.SerializeToString()
     if says_plain:
         datum.encoded = False
     record = datum.SerializeToString()
