@@ -124,3 +124,11 @@ sys.exit(3)"""
         assert run("python", *way, "y", status=3, cwd="folder") == "__main__ sibling y\n"
     failure = run("python", write("bad.py", "1 / 0"), status=1)
     assert "ZeroDivisionError" in failure and "caffe_sd" not in failure
+
+
+@pytest.mark.parametrize("shape", [(1, 2, 2), (3, 64, 64)])
+def test_the_mean_of_more_bright_images_than_16_bits_can_sum(caffe, shape):
+    images = pixels(700, shape) | 0xC0
+    write_datums(Path("db"), "lmdb", images)
+    caffe("compute_image_mean", "db", "mean")
+    np.testing.assert_allclose(read_blob("mean")[0], images.mean(0), rtol=1e-6)

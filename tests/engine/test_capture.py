@@ -313,3 +313,26 @@ def test_the_meta_checks_catch_a_layer_that_uses_the_host(on_meta, fault):
     with pytest.raises(CaffeError, match="Faulty"), rehearsal.HostWatch():
         for _ in range(3):
             net.run_forward(Mode.TRAIN)
+
+
+@pytest.mark.parametrize("limit", [0.01, 1e6])
+def test_clipping_on_the_device_equals_clipping_on_the_host(limit):
+    def run(capture):
+        net = noise("x", 4, 3) + dense("fc", "x", 2) + squares("fc")
+        solver = make_solver(net, f"clip_gradients: {limit} random_seed: 1", capture=capture)
+        solver.step(3)
+        return weights_of(solver.net)
+
+    assert_same(run(True), run(False), 1e-6)
+
+
+def test_a_test_net_sees_statistics_that_only_a_replay_has_moved():
+    def score(capture):
+        frozen = conv("a", "x", param=[{"lr_mult": 0}] * 2) + in_place("BatchNorm", "a")
+        net = noise("x", 2, 3, 4, 4) + frozen + dense("fc", "a") + squares("fc")
+        solver = make_solver(net, "test_iter: 1 test_interval: 4 random_seed: 1", capture=capture)
+        solver.keeps_blobs = False
+        solver.step(12)
+        return solver.test_all()[0]
+
+    assert_same(score(True), score(False), 1e-4)

@@ -8,6 +8,7 @@ import caffe_sd
 from caffe_sd import CaffeError
 from caffe_sd.proto.text import read_solver
 from tests.helpers import (
+    add,
     assert_same,
     constant,
     dense,
@@ -165,3 +166,18 @@ def test_the_solver_classes_fix_the_rule_and_get_solver_obeys_the_file():
         [1, 5 / 6, 4 / 6, 0.5]
     )
     assert read_solver(path).type == "Nesterov"
+
+
+def test_the_update_does_not_write_into_a_gradient_that_two_parameters_share():
+    text = "".join(layer("Parameter", [], [name], parameter_param={"shape": {"dim": [1, 2]}}) for name in "ab")  # fmt: skip
+    text += add("sum", "a", "b") + constant("target", 1, 1, 2)
+    text += layer("EuclideanLoss", ["sum", "target"], ["loss"])
+    solver = make_solver(text, 'type: "Nesterov" momentum: 0.5 base_lr: 0.25')
+    solver.step(1)
+    # Each has the gradient -1, and moves by (1 + momentum) * rate.
+    assert_same(weights_of(solver.net), {"a/0": 0.375, "b/0": 0.375})
+
+
+def test_the_test_loss_is_the_mean_over_the_batches(capsys):
+    make_solver(LEAST_SQUARES, "test_iter: 3 test_interval: 1 test_compute_loss: true").test_all()
+    assert "Test loss: 2\n" in capsys.readouterr().err

@@ -12,12 +12,15 @@ import caffe_sd
 from caffe_sd import TEST, Survival
 from caffe_sd.proto import caffe_pb2 as pb
 from tests.helpers import (
+    add,
     assert_same,
     feed,
     make_net,
     make_solver,
+    normed,
     numbers,
     small_resnet,
+    source,
     weights_of,
 )
 from tests.opencv import needs_opencv_4
@@ -154,3 +157,12 @@ def test_opencv_gets_the_scaled_net_from_a_snapshot():
     for name in net.inputs:
         theirs.setInput(net.blobs[name].data.copy(), name)
     np.testing.assert_allclose(theirs.forward(), net.forward()["prob"], atol=1e-5)
+
+
+def test_a_factor_on_a_fused_batch_norm_chain_scales_its_bias_too():
+    text = source("x", 2, 3, 5, 5) + normed("a", "x") + add("sum", "x", "a")
+    net = feed(make_net(text))
+    whole = net.forward()["sum"] - net.blobs["x"].data
+    net.survival = caffe_sd.Survival(0.25)
+    net.init_test_scaling()
+    np.testing.assert_allclose(net.forward()["sum"] - net.blobs["x"].data, whole / 4, atol=1e-5)
