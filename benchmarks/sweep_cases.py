@@ -89,7 +89,8 @@ def _recurrent(kind: str, folder: Path, size: int) -> Job:
 
 def _rule(kind: str, folder: Path, size: int) -> Job:
     net = _published(folder, "mnist_autoencoder.prototxt", 100)
-    return _training(folder, net, 80 * size, f'type: "{kind}" {_RULES[kind]}')
+    iterations = 80 if kind in ("SGD", "Nesterov") else 30  # Caffe's other rules are slow
+    return _training(folder, net, iterations * size, f'type: "{kind}" {_RULES[kind]}')
 
 
 def _jpeg_list(folder: Path, count: int) -> None:
@@ -112,7 +113,7 @@ def _on_hdf5(folder: Path, size: int) -> Job:
     net = _published(folder, "VDSR_net.prototxt", 16, 5)
     with h5py.File(folder / "data.h5", "w") as file:
         file["data"] = file["label"] = pixels(64 * size, (1, 41, 41)).astype(np.float32) / 255
-    return _training(folder, net, 3 * size, "momentum: 0.9 clip_gradients: 0.1")
+    return _training(folder, net, 2 * size, "momentum: 0.9 clip_gradients: 0.1")
 
 
 def _saving(settings: str, folder: Path, size: int) -> Job:
@@ -240,10 +241,10 @@ def cases() -> Iterator[tuple[str, Case]]:
         ("Inception-v3", "deploy_inception-v3.prototxt", 10),
         ("Xception", "deploy_xception.prototxt", 5),
         ("SE-BN-Inception", "SE-BN-Inception.prototxt", 20),
-        ("HED", "hed/deploy.prototxt", 2),
+        ("HED", "hed/deploy.prototxt", 1),
         ("waifu2x", "noise0_scale2.0x_model.prototxt", 10),
         ("R-CNN", "ilsvrc13/deploy.prototxt", 30),
-        ("LRCN's word step", "lrcn_word_to_preds.deploy.prototxt", 10),
+        ("LRCN's word step", "lrcn_word_to_preds.deploy.prototxt", 5),
     ):
         yield f"Scoring {name}", partial(_scoring, ending, passes)
     yield "`convert_imageset`", partial(_converting, "-resize_height=64 -resize_width=64", 3000)
