@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from caffe_sd.allocator import tune_allocator
 from caffe_sd.cli import flags
 from caffe_sd.data.databases import Database
 from caffe_sd.data.stream import DatumStream
@@ -40,6 +41,7 @@ def _batches(stream: DatumStream, source: str, size: int) -> Iterator[list[NDArr
 
 
 def run(args: Namespace) -> None:
+    tune_allocator()  # or each read would fault its pages in anew
     stream = DatumStream(Database(args.database, args.backend))
     first, count = stream.first, 0
     total = np.zeros_like(first, float)
