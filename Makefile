@@ -46,7 +46,8 @@ GPU_TESTS := tests/test_recorded.py tests/engine tests/layers tests/stochdepth \
   tests/pycaffe/test_net.py tests/solver/test_solver.py tests/solver/test_resume.py
 
 test-gpu:
-	PYTHONPATH="$(CURDIR)" $(GPU_PYTHON) -m pytest -q -rs --gpu --skip-missing $(GPU_TESTS) $(ARGS)
+	PYTHONPATH="$(CURDIR)" $(GPU_PYTHON) -m pytest -q -rs --gpu --skip-missing --stand-in-databases \
+	  $(GPU_TESTS) $(ARGS)
 
 bench-gpu:
 	$(GPU_PYTHON) -m benchmarks gpu --rounds 1 $(ARGS)

@@ -9,6 +9,7 @@ import caffe_sd
 from caffe_sd import logs, runtime
 from caffe_sd.cli.main import main
 from caffe_sd.layers import registry
+from tests.stand_in_store import replace_missing_stores
 
 settings.register_profile(
     "seeded",
@@ -25,9 +26,12 @@ def pytest_addoption(parser):
     parser.addoption(
         "--skip-missing", action="store_true", help="skip what needs an absent library"
     )
+    parser.addoption("--stand-in-databases", action="store_true", help="where a library is absent")
 
 
 def pytest_configure(config):
+    if config.getoption("--stand-in-databases"):
+        replace_missing_stores()
     if config.getoption("--gpu") and not torch.cuda.is_available():
         raise pytest.UsageError(f"these tests need a GPU, and torch {torch.__version__} finds none")
 

@@ -33,6 +33,7 @@ from tests.helpers import (
     write,
 )
 from tests.solver.test_solver import LEAST_SQUARES
+from tests.stand_in_store import skip_if_standing_in
 
 # Everything that carries state: shuffles, crops, mirrors, Dropout, fillers, an LSTM, a block.
 RESTLESS = (
@@ -98,6 +99,7 @@ def test_a_state_of_stock_caffes_resumes_and_a_newer_format_is_refused():
 @pytest.mark.parametrize("suffix", ["", ".h5"])
 def test_snapshots_of_format_version_1_still_resume(suffix, caffe):
     """The files in tests/recorded/format_1 are never rewritten."""
+    skip_if_standing_in()
     shutil.copytree(ROOT / "tests/recorded/format_1", ".", dirs_exist_ok=True)
     log = caffe(
         "train_stochdep", "--solver=solver.prototxt", f"--snapshot=run_iter_3.solverstate{suffix}"
@@ -178,6 +180,7 @@ def start_and_wait_for(text, *words):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_sighup_snapshots_and_the_others_snapshot_and_stop(stop):
+    skip_if_standing_in()
     with start_and_wait_for(
         "Iteration 1,", "train", f"--solver={small_resnet('max_iter=1000000')}"
     ) as process:
