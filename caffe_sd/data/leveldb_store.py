@@ -10,12 +10,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from caffe_sd.data.databases import Record
 from caffe_sd.errors import CaffeError
 
 # The fork that has wheels for newer Pythons goes by another name.
 plyvel = import_module("plyvel_next" if find_spec("plyvel_next") else "plyvel")
 
-Record = tuple[bytes, bytes]
 Error = plyvel.Error
 
 _TABLE_END = (0xDB4775248B80FB57).to_bytes(8, "little")

@@ -10,9 +10,9 @@ import lmdb
 import numpy as np
 
 from caffe_sd.allocator import forget_mapped_pages
+from caffe_sd.data.databases import Record
 from caffe_sd.errors import require
 
-Record = tuple[bytes, bytes]
 Error, reason_for = lmdb.Error, str
 
 _BYTES_MAPPED = 64 << 20

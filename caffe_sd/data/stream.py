@@ -51,8 +51,8 @@ class DatumStream:
         self._database, self._color = database, color
         self._cursor: Iterator[Record] = iter(database)
         self._cursor_index = 0
-        #: The number of records, once the end has been met.
-        self.length: int | None = None
+        # The number of records, once the end has been met.
+        self._length: int | None = None
         self._layout: ByteLayout | None = None
         first = next(iter(database), None)
         if first is None:
@@ -79,8 +79,8 @@ class DatumStream:
         samples: list[Sample] = []
         while len(samples) < count:
             position = start + len(samples)
-            index = position % self.length if self.length else position
-            wanted = range(index, min(index + count - len(samples), self.length or sys.maxsize))
+            index = position % self._length if self._length else position
+            wanted = range(index, min(index + count - len(samples), self._length or sys.maxsize))
             if all(map(self._cache.__contains__, wanted)):
                 samples += map(self._cache.__getitem__, wanted)
             else:
@@ -97,7 +97,7 @@ class DatumStream:
         records = list(islice(self._cursor, count))
         self._cursor_index += len(records)
         if len(records) < count:
-            self.length = self._cursor_index
+            self._length = self._cursor_index
         return list((map_in_threads if self._holds_images else map)(self._decode, records))
 
     def _remember(self, start: int, samples: list[Sample]) -> None:

@@ -1,6 +1,7 @@
 """From a data set's files to databases: raw, then standardised and padded as the paper has it."""
 
 from collections.abc import Iterable
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -29,10 +30,11 @@ def write_samples(
     digits: int = 5,
 ) -> None:
     digits = max(digits, len(str(len(labels))))
+    samples = zip(images, labels.tolist(), strict=True)
     if isinstance(images, np.ndarray) and images.dtype == np.uint8:
-        values = map(ByteLayout(images.shape[1:]).encode, images, labels.tolist())
+        values: Iterable[bytes] = starmap(ByteLayout(images.shape[1:]).encode, samples)
     else:
-        values = map(lambda *sample: to_datum(*sample).SerializeToString(), images, labels)
+        values = (to_datum(image, label).SerializeToString() for image, label in samples)
     records = ((b"%0*d" % (digits, index), value) for index, value in enumerate(values))
     progress = tqdm(records, path.name, len(labels), unit=" images", disable=None)
     write_database(path, backend, progress, replace)

@@ -72,7 +72,7 @@ class Recorder:
     """Like the real one, it runs no Python in a replay, uses the recorded addresses, leaves a
     recording without effect, and lets a replay spoil what later recordings made."""
 
-    recordings = replays = 0
+    replays = 0
 
     def __init__(self, device):
         self._made = []
@@ -85,7 +85,6 @@ class Recorder:
         _spoil(recording.made)
         start = len(self._made)
         self._made += recording.made
-        Recorder.recordings += 1
 
         @torch.no_grad()
         def replay():
