@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from caffe_sd.cli import flags
-from caffe_sd.cli.children import run_child
+from caffe_sd.cli.children import Children
 from caffe_sd.recipes.comparison import Comparison, Settings, working_in
 from caffe_sd.recipes.datasets import DATASETS, fetch, read_archive
 from caffe_sd.recipes.resnet import ResNet, blocks_for_depth
@@ -44,6 +44,13 @@ def add_arguments(parser: flags.Parser, name: str) -> None:
         default=1,
         metavar="N",
         help="runs an arm; adds the mean and spread",
+    )
+    add(
+        "--jobs",
+        type=flags.positive,
+        default=1,
+        metavar="N",
+        help="runs at once, each on an equal share of the threads (default 1)",
     )
     add(
         "--validation", type=int, default=0, metavar="N", help="hold out the last N training images"
@@ -99,16 +106,13 @@ def run(args: Namespace) -> None:
         _passed_on(args, ["precision", "dialect", "layers"]),
         _survival_flags(args, rates),
     )
-    # The device may change between sittings.
-    device = _passed_on(args, ["gpu", "capture"])
+    # These may change between sittings.
+    children = Children(args.jobs, _passed_on(args, ["gpu", "capture"]))
     with working_in(args.output):
         if args.archive:
             data = read_archive(dataset, args.archive)
         else:
             data = fetch(dataset, Path("data", dataset.name))
-        comparison = Comparison(data, settings, args.output)
-        print(
-            comparison.run(lambda words, log: run_child([*words, *device], log), args.seeds, rates)
-        )
+        print(Comparison(data, settings, args.output).run(children, args.seeds, rates))
     pictures = "curves.png" + " and sweep.png" * (len(rates) > 1)
     print(f"In {args.output}, results.md has this table, beside {pictures}")

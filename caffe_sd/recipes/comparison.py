@@ -8,7 +8,9 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 from caffe_sd.proto.text import read_solver, write_text
 from caffe_sd.recipes.datasets import Data
@@ -28,8 +30,13 @@ from caffe_sd.views.results import Result, plot_sweep, results_table
 _RECORD = "comparison.json"
 _RUN_FOLDER = re.compile(r"(constant|stochastic|survival[\d.e-]+)_seed\d+")
 
-# Runs a command line to its end, adding what it says to a log.
-Caffe = Callable[[Sequence[str], Path], None]
+
+class Runner(Protocol):
+    def finish(self, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
+        """Does the jobs, perhaps side by side."""
+
+    def run(self, words: Sequence[str], log: Path) -> None:
+        """Runs a command line to its end, adding what it says to a log."""
 
 
 @dataclass(frozen=True)
@@ -138,7 +145,7 @@ class Comparison:
             scored = replace(net, test_source=source, test_batch_size=batch)
             write_text(scratch / f"{split}.prototxt", scored.labelled_net(testing=True))
 
-    def _accuracy(self, caffe: Caffe, run: Path, weights: str, split: str) -> float:
+    def _accuracy(self, runner: Runner, run: Path, weights: str, split: str) -> float:
         log = run / f"{split}.log"
 
         def scores() -> list[str]:
@@ -147,20 +154,20 @@ class Comparison:
         if not scores():
             model, batches = self._folder / f"{split}.prototxt", self._batches[split]
             words = [f"--model={model}", f"--weights={weights}", f"--iterations={batches}"]
-            caffe(["test", *words, *self._settings.flags], log)
+            runner.run(["test", *words, *self._settings.flags], log)
         return float(scores()[-1])
 
-    def _finish(self, caffe: Caffe, run: Path, words: Sequence[str]) -> Result:
+    def _finish(self, runner: Runner, run: Path, words: Sequence[str]) -> Result:
         log = run / "train.log"
         if not read_progress(log).is_done:
             logger.info("%s %s", "Going on with" if log.exists() else "Starting", log)
             make_folder(run)
             own = [f"--solver={self._solver}", f"--set=snapshot_prefix={run / 'snapshot'}"]
-            caffe([*words, *own, "--resume", *self._settings.flags], log)
+            runner.run([*words, *own, "--resume", *self._settings.flags], log)
         progress = read_progress(log)
         require(progress.is_done, f"{log} stopped early; the same command goes on with it")
         weights = str(run / Path(progress.weights).name)
-        scores = {split: self._accuracy(caffe, run, weights, split) for split in self._batches}
+        scores = {split: self._accuracy(runner, run, weights, split) for split in self._batches}
         return Result(progress.seconds, scores)
 
     def _arms(self, rates: Sequence[float]) -> Iterator[tuple[str, str, list[str]]]:
@@ -173,20 +180,24 @@ class Comparison:
         if not rates:
             yield "stochastic depth", "stochastic", command
 
-    def run(self, caffe: Caffe, seeds: int, rates: Sequence[float]) -> str:
+    def run(self, runner: Runner, seeds: int, rates: Sequence[float]) -> str:
         """Does what is left to do, writes the results and returns their table.
 
         `rates` are the last block's survivals; none if the settings give a list or a schedule.
         """
         first = max(read_solver(self._solver).random_seed, 0)
-        results: dict[str, list[Result]] = {}
-        logs = {}
+        runs, jobs = [], []
         for seed in range(first, first + seeds):
             for label, name, command in self._arms(rates):
                 run = self._folder / f"{name}_seed{seed}"
-                result = self._finish(caffe, run, [*command, f"--set=random_seed={seed}"])
-                results.setdefault(label, []).append(result)
-                logs[label + f", seed {seed}" * (seeds > 1)] = read_log(run / "train.log")
+                runs.append((label, seed, run))
+                words = [*command, f"--set=random_seed={seed}"]
+                jobs.append(partial(self._finish, runner, run, words))
+        results: dict[str, list[Result]] = {}
+        logs = {}
+        for (label, seed, run), result in zip(runs, runner.finish(jobs), strict=True):
+            results.setdefault(label, []).append(result)
+            logs[label + f", seed {seed}" * (seeds > 1)] = read_log(run / "train.log")
         table = results_table(results)
         with generating(self._folder) as scratch:
             write_bytes(scratch / "results.md", table.encode())

@@ -2,13 +2,15 @@ import os
 import signal
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
+import torch
 
 import caffe_sd
 from caffe_sd import CaffeError
-from caffe_sd.cli.children import run_child
+from caffe_sd.cli.children import Children
 from caffe_sd.recipes.comparison import working_in
 from caffe_sd.recipes.sittings import PAUSE, read_progress
 from caffe_sd.solver.solver import Solver
@@ -25,12 +27,13 @@ def commands(caffe, monkeypatch):
     write_archive("cifar10")
     given = []
 
-    def run(words, log):
+    def run(self, words, log):
         given.append(words)
         with log.open("a") as file:
             file.write(caffe(*words))
 
-    monkeypatch.setattr("caffe_sd.cli.compare.run_child", run)
+    monkeypatch.setattr(Children, "run", run)
+    monkeypatch.setattr(Children, "finish", lambda self, jobs: [job() for job in jobs])
     monkeypatch.setattr("caffe_sd.recipes.comparison.plot", lambda logs, path: None)
     return given
 
@@ -100,16 +103,67 @@ def test_wall_time_counts_only_the_work_that_led_to_the_last_snapshot():
     assert progress.seconds == 100 + 20 + 3
 
 
-def test_a_child_saves_a_snapshot_when_its_parent_is_told_to_stop():
-    log = Path("log")
+def endless_training(children, name):
+    words = [
+        "train",
+        f"--solver={small_resnet('max_iter=100000')}",
+        f"--set=snapshot_prefix={name}",
+    ]
+    return partial(children.run, words, Path(f"{name}.log"))
+
+
+def wait_until_training(*names):
+    logs, deadline = [Path(f"{name}.log") for name in names], time.time() + 120
+    while not all(log.exists() and "Iteration 1" in log.read_text() for log in logs):
+        assert time.time() < deadline
+        time.sleep(0.02)
+
+
+def assert_saved(name):
+    progress = read_progress(Path(f"{name}.log"))
+    assert not progress.is_done and Path(progress.weights).exists() and progress.seconds > 0
+
+
+def test_children_share_the_threads_and_save_snapshots_when_their_parent_is_told_to_stop(
+    monkeypatch,
+):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    children, environments = Children(2), []
 
     def stop_once_training():
-        while not (log.exists() and "Iteration 1" in log.read_text()):
-            time.sleep(0.02)
-        os.kill(os.getpid(), signal.SIGTERM)
+        try:
+            wait_until_training("a", "b")
+            for name in "ab":
+                pid = Path(f"{name}.log").read_text().splitlines()[0].split()[2]
+                environments.append(Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"))
+        finally:
+            os.kill(os.getpid(), signal.SIGTERM)
 
     threading.Thread(target=stop_once_training, daemon=True).start()
     with pytest.raises(CaffeError, match="the same command goes on"):
-        run_child(["train", f"--solver={small_resnet('max_iter=100000')}"], log)
-    progress = read_progress(log)
-    assert not progress.is_done and Path(progress.weights).exists() and progress.seconds > 0
+        children.finish([endless_training(children, name) for name in "abc"])
+    assert [b"OMP_NUM_THREADS=1" in environment for environment in environments] == [True, True]
+    assert_saved("a")
+    assert_saved("b")
+    assert not Path("c.log").exists()
+
+
+def test_a_failed_job_stops_the_others_and_is_the_one_reported():
+    children = Children(2)
+
+    def fail():
+        wait_until_training("a")
+        children.run(["train", "--solver=absent.prototxt"], Path("b.log"))
+
+    with pytest.raises(CaffeError, match=r"status 1; the end of b\.log says: .*absent\.prototxt"):
+        children.finish([endless_training(children, "a"), fail])
+    assert_saved("a")
+
+
+def test_results_keep_the_order_of_their_jobs_and_not_of_their_ends():
+    second_has_ended = threading.Event()
+    jobs = [
+        lambda: second_has_ended.wait(60) and "first",
+        lambda: second_has_ended.set() or "second",
+    ]
+    assert Children(2).finish(jobs) == ["first", "second"]
