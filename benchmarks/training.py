@@ -15,7 +15,7 @@ import torch
 
 import caffe_sd
 from benchmarks.measure import OURS, ROOT, Run, in_turns, print_table, real_caffe, run
-from caffe_sd.backends.jit.programs import Program
+from caffe_sd.backends.jit import driver
 from caffe_sd.engine.timing import PassTimer
 from caffe_sd.proto.text import override, read_solver, write_text
 from caffe_sd.recipes.prepare import write_padded
@@ -182,18 +182,21 @@ def _neighbours(folder: Path, rounds: int) -> None:
 
 
 def _serial_share(folder: Path, rounds: int) -> None:
-    """torch's few operators count as serial too, though some use every thread."""
+    """torch's few operators count as serial too, though some use every thread.
+
+    BatchNorm's tables, a few microseconds each, are inside the parallel calls.
+    """
     path = solver_for(folder, 999)
     solver = caffe_sd.Solver(path, stochastic_depth=True, data_root=folder)
-    solver.keeps_blobs, parallel, run_program = False, [], Program.run
+    solver.keeps_blobs, parallel, run_now = False, [], driver.run_now
 
-    def timed(program: Program, tensors: dict) -> None:
+    def timed(runs: list[int], threads: int, scratch_floats: int) -> None:
         start = time.perf_counter()
-        run_program(program, tensors)
-        parallel.append((time.perf_counter() - start) * (program.threads > 1))
+        run_now(runs, threads, scratch_floats)
+        parallel.append((time.perf_counter() - start) * (threads > 1))
 
     solver.step(8)
-    with patch.object(Program, "run", timed):
+    with patch.object(driver, "run_now", timed):
         start, iterations = time.perf_counter(), 10 * rounds
         solver.step(iterations)
         whole = time.perf_counter() - start

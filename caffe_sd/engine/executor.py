@@ -151,7 +151,7 @@ class Executor:
             self._remember(steps, start, end)
             if start:
                 self._share_values(start)
-            loss = run_forward(steps, before, after)
+            loss = run_forward(steps, before, after, may_wait=not self.hooks.watch_forward)
         if self._ran is not steps:  # the tapes of the other layers are older than these tops
             for top in (top for step in steps for top in step.tops):
                 top.values.version = new_version()
@@ -211,7 +211,8 @@ class Executor:
         with self._context.kernels():
             with self._context.autocast():
                 steps = self._between(end, start) if is_lean else self._backward_steps(end, start)
-            run_backward(steps, not is_lean, self.hooks.before_backward, self.hooks.after_backward)
+            before, after = self.hooks.before_backward, self.hooks.after_backward
+            run_backward(steps, not is_lean, before, after, may_wait=not (before or after))
 
     def _between(self, first: int, last: int) -> list[Step]:
         return [step for step in self._ran if first <= step.first <= last]

@@ -18,6 +18,7 @@ from caffe_sd.engine.passes import run_forward
 from caffe_sd.engine.planner import Planner
 from caffe_sd.engine.steps import Record, Step
 from caffe_sd.layers.python import PythonLayer
+from caffe_sd.tensors.backlog import backlog
 from caffe_sd.tensors.blob import Blob, Held, new_version, standing_in
 
 
@@ -27,6 +28,8 @@ def note_inputs(version: int, step: Step) -> None:
         inputs = {blob: blob.held for blob in step.bottoms}
         # A chain's weights are few, and replaying its later layers needs them as they were.
         copies_all = len(step.calls) > 1 or step.calls[0].layer.unlearned_blobs
+        if not step.statistics and any(call.layer.unlearned_blobs for call in step.calls):
+            backlog.close()  # its stored statistics may be shared with a layer that moves them
         weights = {
             blob: blob.tensor.clone()
             for blob in step.weights

@@ -19,6 +19,7 @@ from caffe_sd.engine.steps import Step
 from caffe_sd.layers.base import Layer
 from caffe_sd.proto.binary import Shape, describe
 from caffe_sd.support.errors import require
+from caffe_sd.tensors.backlog import backlog
 from caffe_sd.tensors.blob import Blob, Held, Memory
 
 Indices = NDArray[np.int64]
@@ -103,6 +104,7 @@ class Pieces:
         return Pieces(shape, self.pieces, self.counts, self.piece_of[rows], self.row_of[rows])
 
     def tensor(self) -> Tensor:
+        backlog.close()
         # Most rows are the newest piece's. The other places get its first row, which stays cached.
         last, newest = len(self.pieces) - 1, _flat(self.pieces[-1])
         picks = torch.from_numpy(np.where(self.piece_of == last, self.row_of, 0))
@@ -144,6 +146,7 @@ class Rows(Layer):
 
 class _RowStep(Step):
     follows_shapes = False
+    minds_backlog = True
 
     def __init__(self, call: Call) -> None:
         super().__init__([call])

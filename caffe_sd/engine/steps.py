@@ -14,6 +14,7 @@ from caffe_sd.engine.fusion import Chain, entries_of
 from caffe_sd.layers.base import as_tuple
 from caffe_sd.layers.inputs import Holding
 from caffe_sd.layers.python import PythonLayer
+from caffe_sd.tensors.backlog import backlog
 from caffe_sd.tensors.blob import Blob, BlobVec, Held
 
 
@@ -21,6 +22,7 @@ def add_gradient(parameter: Blob, grad: Tensor, is_new: bool = True) -> None:
     """`is_new` says that nothing else holds `grad`."""
     earlier = parameter.grad
     if earlier is not None:
+        backlog.close()
         grad = earlier.add_(grad) if parameter.gradients.is_owned else earlier + grad
     parameter.gradients.write(grad, is_owned=is_new or earlier is not None)
 
@@ -48,6 +50,8 @@ class Step:
     follows_shapes = True
     #: Set by a `forward` that has left work for `finish`.
     is_unfinished = False
+    #: Whether it closes the backlog itself before torch touches a blob's values or gradient.
+    minds_backlog = False
 
     def __init__(self, calls: list[Call], hidden: Collection[Blob] | None = None) -> None:
         """Its tops are the last call's. Given `hidden`, they are all that others may read."""
@@ -75,6 +79,7 @@ class Step:
         self.spent: list[Blob] = []
         self.spent_gradients: list[Blob] = []
         self.last_pass: Record | None = None
+        self.lets_kernels_wait = self.minds_backlog and not (self.losses or self.aliases)
 
     def chosen(self, backend: str, hidden: Collection[Blob], records: bool) -> Self:
         self.backend, self.records = backend, records
@@ -168,6 +173,8 @@ class EmptySumStep(Step):
 class PassThroughStep(Step):
     """Every top is the bottom itself. A private value stays private, as does a lone gradient."""
 
+    minds_backlog = True
+
     def forward(self, record: bool) -> None:
         held = self.bottoms[0].held
         for top in self.tops:
@@ -180,6 +187,8 @@ class PassThroughStep(Step):
         if len(self.tops) == 1 and not self.losses and (private := self.tops[0].gradients.private):
             memory.hold(private)
             return
+        if len(self.tops) > 1:
+            backlog.close()
         total, is_owned = None, False
         for top, grad in zip(self.tops, self.top_gradients(), strict=True):
             if grad is None:

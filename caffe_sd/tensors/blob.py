@@ -13,6 +13,7 @@ from torch import Tensor
 
 from caffe_sd.proto.binary import Array, Shape, describe
 from caffe_sd.support.errors import CaffeError, require
+from caffe_sd.tensors.backlog import backlog
 
 MAX_AXES = 32
 MAX_COUNT = 2**31 - 1
@@ -46,6 +47,9 @@ new_version = itertools.count().__next__
 
 def _fitted(tensor: Tensor, shape: Shape) -> Tensor | None:
     """The first values in C order, or None if there are too few."""
+    if tensor.shape == shape:
+        return tensor
+    backlog.close()
     spare = tensor.numel() - math.prod(shape)
     if spare < 0:
         return None
@@ -116,6 +120,7 @@ class Memory:
         """The values, or None if they are all zeros that nobody has set."""
         tensor = self.tensor
         if tensor is None and self.private is not None:
+            backlog.close()
             tensor = self.tensor = self.private.tensor()
         if tensor is not None:
             return tensor if tensor.shape == shape else _fitted(tensor, shape)
@@ -141,6 +146,7 @@ class Memory:
         """Replaces the values; None stands for zeros."""
         self.fill, self.private, self.is_owned = None, None, False
         if self._host is not None and self.is_viewed:
+            backlog.close()
             host = self._host.tensor
             self.version = new_version()
             if tensor is None:
@@ -155,6 +161,7 @@ class Memory:
     def hold(self, value: Private) -> None:
         """Replaces the values with `value.tensor()`, which is not asked for until it is needed."""
         if self._host is not None and self.is_viewed:
+            backlog.close()
             self.write(value.tensor())
         else:
             self.write(None)

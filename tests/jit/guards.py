@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from caffe_sd.backends.jit import programs, target
+from caffe_sd.backends.jit import driver, programs, target
 
 needs_kernels = pytest.mark.skipif(not target.is_available(), reason="no AVX2, or no llvmlite")
 
@@ -21,7 +21,7 @@ class Guards:
         # Large images would come from NumPy, with no guards.
         monkeypatch.setattr(programs, "_LARGE_FLOATS", math.inf)
         # Each run gets scratch of exactly its own size, full of NaNs.
-        monkeypatch.setattr(programs._Scratch, "address", lambda _, n: self.empty((n,)).data_ptr())
+        monkeypatch.setattr(driver._Scratch, "address", lambda _, n: self.empty((n,)).data_ptr())
 
     def empty(self, shape, dtype=torch.float32, memory_format=torch.contiguous_format):
         whole = torch.full((math.prod(shape) + 2 * _MARGIN,), math.nan, dtype=dtype)

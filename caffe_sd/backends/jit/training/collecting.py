@@ -113,4 +113,8 @@ def collected(
     table[: len(rows)] = rows
     arrays = {"table": table, "piece_of": batch.piece_of, "row_of": batch.row_of}
     tables = {name: torch.from_numpy(array) for name, array in arrays.items()}
-    return program.store(shape, {**tensors, **tables})
+    # Naming the pieces' tensors keeps them alive while the program waits in the backlog.
+    held = {
+        f"{name}_of_{at}": x for at, (_, parts) in enumerate(pieces) for name, x in parts.items()
+    }
+    return program.store(shape, {**tensors, **tables, **held})

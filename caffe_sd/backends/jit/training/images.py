@@ -20,6 +20,7 @@ from caffe_sd.backends.jit.training.loading import Sink, Source, Tensors
 from caffe_sd.backends.jit.training.sweeps import swept
 from caffe_sd.engine.calls import Call
 from caffe_sd.engine.samples import Pieces
+from caffe_sd.tensors.backlog import backlog
 from caffe_sd.tensors.blob import Blob, Private
 
 _serials = itertools.count()
@@ -116,7 +117,7 @@ def image_of(held: Tensor | Private) -> Image:
         return held.image
     if isinstance(held, Pieces):
         return Image.plain(_collected(held))
-    return Image.plain(laid_out(held if isinstance(held, Tensor) else held.tensor()))
+    return Image.plain(values_of(held))
 
 
 def _collected(batch: Pieces) -> Tensor:
@@ -171,7 +172,11 @@ def gradient_of(blob: Blob) -> Gradient | None:
 
 
 def values_of(gradient: Gradient) -> Tensor:
-    return laid_out(gradient if isinstance(gradient, Tensor) else gradient.tensor())
+    if isinstance(gradient, Tensor):
+        return laid_out(gradient)
+    if not isinstance(gradient, Finished | Unnormed):  # another's private value may need torch
+        backlog.close()
+    return laid_out(gradient.tensor())
 
 
 def loaded(gradient: Gradient) -> tuple[Source, Tensors]:
@@ -185,6 +190,7 @@ def named(siblings: Sequence[Gradient]) -> Tensors:
 
 
 def total_of(gradients: Sequence[Gradient]) -> Tensor:
+    backlog.close()
     first, *others = map(values_of, gradients)
     return sum(others, first)
 
@@ -215,4 +221,5 @@ def channel_sums(gradient: Gradient) -> Tensor:
     totals = gradient.totals if is_summed else None  # type: ignore[union-attr]
     if totals is None:
         totals = Image.plain(values_of(gradient)).measured()
+    backlog.close()
     return totals[:, 0].sum(0).to(torch.float32)

@@ -23,6 +23,8 @@ def give(blob: Blob, gradient: Gradient | None) -> None:
 class TrainingStep(Span):
     """Runs the offer's first chain, as long as its shapes suit the kernels."""
 
+    minds_backlog = True
+
     def __init__(self, offer: Offer) -> None:
         self.chain: Chain = offer.chains[0]
         super().__init__(offer, [self.chain])
