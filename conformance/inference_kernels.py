@@ -16,7 +16,7 @@ import torch
 
 import caffe_sd
 from caffe_sd import backends
-from caffe_sd.backends.jit import programs
+from caffe_sd.backends.jit import driver, programs
 from caffe_sd.backends.jit.inference import runs
 from caffe_sd.backends.jit.target import is_available
 from caffe_sd.proto import caffe_pb2 as pb
@@ -41,7 +41,7 @@ def guarded() -> Iterator[None]:
         inside = {name: room[_GUARD:-_GUARD] for name, room in rooms.items()}
         for name, x in tensors.items():
             inside[name].copy_(x)
-        with mock.patch.object(programs._scratch, "address", lambda _: inside[""].data_ptr()):
+        with mock.patch.object(driver._scratch, "address", lambda _: inside[""].data_ptr()):
             run(program, inside)
         for name, x in tensors.items():
             x.copy_(inside[name])

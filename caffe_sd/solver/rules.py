@@ -2,7 +2,8 @@
 
 A rule turns gradients g into updates u, and the solver does w -= u. It works in place, and returns
 g or h, whichever it left u in. Below, r is the learning rate, m the momentum and e the solver's
-`delta`.
+`delta`. On a CPU a rule is compiled into one kernel, so it may use only the operators that
+backends/jit/lists.py knows.
 """
 
 import math
@@ -10,11 +11,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
 
+from caffe_sd.backends.lists import Tensors
 from caffe_sd.proto.caffe_pb2 import SolverParameter
-
-Tensors = list[Tensor]
 
 
 def _sgd(s: SolverParameter, rate: float, step: int, g: Tensors, h: Tensors) -> Tensors:

@@ -42,7 +42,7 @@ class TrainingState:
         blobs = [learnable.blob for learnable in net.learnables]
         self.average = Average(blobs, settings.ema_decay) if settings.ema_decay else None
         self._schedule = Schedule()
-        self._updater = Updater(settings, net.learnables, net.context.capture)
+        self._updater = Updater(settings, net.learnables, net.context)
 
     def _coming_schedule(self) -> Schedule:
         return self._schedule.advanced(self._settings, self.iteration, self.losses.smoothed)

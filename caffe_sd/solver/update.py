@@ -1,20 +1,20 @@
 """From gradients to new weights: clip, normalise, regularise, apply the rule."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from caffe_sd.backends.lists import Tensors, runner_for
 from caffe_sd.engine.assembly import Learnable
 from caffe_sd.proto import caffe_pb2 as pb
 from caffe_sd.proto.binary import Array, StoredBlob
-from caffe_sd.solver.rules import RULES, Tensors
+from caffe_sd.solver.rules import RULES
 from caffe_sd.support.errors import misspelling, require
 from caffe_sd.support.logs import logger
-
-# A rule makes many passes over its tensors, so one that outgrows the CPU's cache is cut up.
-_VALUES_IN_CACHE, _VALUES_A_PIECE = 1 << 21, 1 << 19
+from caffe_sd.tensors.runtime import Context
 
 
 def check_rule(settings: pb.SolverParameter) -> None:
@@ -43,25 +43,11 @@ def _own_gradients(group: Sequence[Learnable], weights: Tensors) -> Tensors:
     return grads
 
 
-def _pieces(columns: list[Tensors]) -> Iterator[list[Tensors]]:
-    """The columns' small tensors together, and their large ones a piece at a time."""
-    small = []
-    for row in zip(*columns, strict=True):
-        count = row[0].numel()
-        if count > _VALUES_IN_CACHE and row[0].is_cpu and len({x.stride() for x in row}) == 1:
-            flat = (x.as_strided((count,), (1,)).split(_VALUES_A_PIECE) for x in row)
-            yield from ([[piece] for piece in pieces] for pieces in zip(*flat, strict=True))
-        else:
-            small.append(row)
-    if small:
-        yield [list(column) for column in zip(*small, strict=True)]
-
-
 class Updater:
     def __init__(
-        self, settings: pb.SolverParameter, learnables: Sequence[Learnable], stays_on_device: bool
+        self, settings: pb.SolverParameter, learnables: Sequence[Learnable], context: Context
     ) -> None:
-        self.settings, self._stays_on_device = settings, stays_on_device
+        self.settings, self._stays_on_device = settings, context.capture
         self.rule = RULES[settings.type]
         self.learnables = learnables
         self._history: dict[Learnable, list[Tensor]] = {}
@@ -70,6 +56,10 @@ class Updater:
             self._by_multipliers[learnable.spec.lr_mult, learnable.spec.decay_mult].append(
                 learnable
             )
+        self._runners = {
+            multipliers: runner_for(context, [one.blob.count for one in group])
+            for multipliers, group in self._by_multipliers.items()
+        }
 
     def apply(self, rate: float, iteration: int, layers: Collection[int] | None) -> None:
         """Updates the parameters of `layers`, or all. The rest keep weights and history as is."""
@@ -78,7 +68,8 @@ class Updater:
             group = [one for one in group if one.is_used_by(layers)] if lr_mult else []
             if group:
                 decay = self.settings.weight_decay * decay_mult
-                self._update(group, scale, decay, rate * lr_mult, iteration)
+                move = partial(self._move, scale, decay, rate * lr_mult, iteration)
+                self._update(group, partial(self._runners[lr_mult, decay_mult], move))
 
     def _clipping_scale(self) -> Tensor | float:
         limit = self.settings.clip_gradients
@@ -98,32 +89,31 @@ class Updater:
         )
         return limit / norm
 
-    def _update(
-        self,
-        group: list[Learnable],
-        scale: Tensor | float,
-        decay: float,
-        rate: float,
-        iteration: int,
-    ) -> None:
+    def _update(self, group: list[Learnable], move: Callable[[list[Tensors]], int]) -> None:
         for one in group:
             one.blob.values.announce()
         weights = [one.blob.tensor for one in group]
         grads = _own_gradients(group, weights)
         histories = [list(kind) for kind in zip(*map(self._history_of, group), strict=True)]
-        for w, g, *h in _pieces([weights, grads, *histories]):
-            if isinstance(scale, Tensor) or scale != 1:
-                torch._foreach_mul_(g, scale)
-            if not self.rule.decays_apart:
-                self._add_decay(g, w, decay)
-            u = self.rule.update(self.settings, rate, iteration + 1, g, *h)
-            if self.rule.decays_apart:
-                self._add_decay(u, w, rate * decay)
-            torch._foreach_sub_(w, u)
-        updates = grads if u is g else histories[0]
+        columns = [weights, grads, *histories]
+        updates = columns[move(columns)]
         for one, weight, update in zip(group, weights, updates, strict=True):
             one.blob.changed_in_place(weight)
             one.blob.grad = update  # as in Caffe
+
+    def _move(
+        self, scale: Tensor | float, decay: float, rate: float, iteration: int, *columns: Tensors
+    ) -> Tensors:
+        w, g, *h = columns
+        if isinstance(scale, Tensor) or scale != 1:
+            torch._foreach_mul_(g, scale)
+        if not self.rule.decays_apart:
+            self._add_decay(g, w, decay)
+        u = self.rule.update(self.settings, rate, iteration + 1, g, *h)
+        if self.rule.decays_apart:
+            self._add_decay(u, w, rate * decay)
+        torch._foreach_sub_(w, u)
+        return u
 
     def _add_decay(self, to: Tensors, w: Tensors, decay: float) -> None:
         if decay:

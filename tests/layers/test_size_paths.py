@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import caffe_sd
 from caffe_sd import backends
+from caffe_sd.backends import lists
 from caffe_sd.backends.cpu import convolutions, matmul
-from caffe_sd.solver import update
 from conformance.jobs import worst_difference
 from conformance.record import read_recorded, recorded_jobs
 from tests.helpers import conv, feed, layer, make_net, source
@@ -32,8 +32,8 @@ def test_the_paths_for_large_inputs_match_real_caffe(job, monkeypatch, tmp_path)
     monkeypatch.setattr(convolutions, "_FEW_OUTPUTS", 0)
     monkeypatch.setattr(matmul, "_SMALLEST", 1)
     monkeypatch.setattr(matmul, "_USES_WORTH_PACKING", 1)
-    monkeypatch.setattr(update, "_VALUES_IN_CACHE", 5)
-    monkeypatch.setattr(update, "_VALUES_A_PIECE", 5)
+    monkeypatch.setattr(lists, "_VALUES_IN_CACHE", 5)
+    monkeypatch.setattr(lists, "_VALUES_A_PIECE", 5)
     error, where = worst_difference(job.run(tmp_path), RECORDED[job.name])
     assert error <= job.tolerance, where
 
