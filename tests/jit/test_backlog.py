@@ -1,6 +1,7 @@
 """Kernels that wait give what they give at once. Until they run, their results are the guards' NaNs."""
 
 import math
+import random
 
 import numpy as np
 import pytest
@@ -11,20 +12,40 @@ from caffe_sd.backends.jit import driver
 from caffe_sd.backends.jit.compiler import kernel
 from caffe_sd.backends.jit.programs import FIRST, THREAD, Program
 from caffe_sd.backends.jit.tracing import Vec
+from caffe_sd.engine import samples
 from caffe_sd.tensors.backlog import backlog
-from tests.helpers import conv, make_solver, noise, weights_of
+from conformance.prototxt import layer
+from tests.helpers import conv, make_solver, noise, normed, weights_of
 from tests.jit.guards import needs_kernels
 from tests.jit.test_training import BLOCKS, WIDTH, residual
 
 pytestmark = needs_kernels
 
-SHARED = {"param": [{"name": "weight"}, {"name": "bias"}]}
+WEIGHTS = {"param": [{"name": "weight"}, {"name": "bias"}]}
+STATISTICS = {"param": [{"name": name, "lr_mult": 0} for name in ("mean", "variance", "total")]}
+AWKWARD = {
+    "shared weights": lambda n, x: (
+        conv(f"{n}a", x, WIDTH, **WEIGHTS) + conv(n, f"{n}a", WIDTH, **WEIGHTS)
+    ),
+    "shared statistics": lambda n, x: (
+        layer("BatchNorm", [x], [f"{n}a"], **STATISTICS)
+        + layer(
+            "BatchNorm", [f"{n}a"], [n], batch_norm_param={"use_global_stats": True}, **STATISTICS
+        )
+    ),
+    "nine readers": lambda n, x: (
+        "".join(normed(f"{n}_{at}", x, WIDTH) for at in range(9))
+        + layer("Eltwise", [f"{n}_{at}" for at in range(9)], [n])
+    ),
+}
 
 
 def trained(monkeypatch, most_bytes, settings, survival, views):
     monkeypatch.setattr(driver, "_BACKLOG_BYTES", most_bytes)
-    monkeypatch.setitem(BLOCKS, "shared", lambda n, x: conv(n, x, WIDTH, **SHARED))
-    net = residual([*BLOCKS, "shared"], noise("data", 4, 3, 9, 8))
+    monkeypatch.setattr(samples, "MOST_PIECES", 3)
+    for name, block in AWKWARD.items():
+        monkeypatch.setitem(BLOCKS, name, block)
+    net = residual(BLOCKS, noise("data", 4, 3, 9, 8))
     settings += " random_seed: 1 momentum: 0.9 clip_gradients: 1"
     solver, calls, run_now = (
         make_solver(net, settings, stochastic_depth=survival),
@@ -33,10 +54,17 @@ def trained(monkeypatch, most_bytes, settings, survival, views):
     )
     solver.step(1)
     blobs = [*solver.net.blobs.values(), *(b for one in solver.net.params.values() for b in one)]
-    kept = [getattr(blob, name) for blob in blobs[::2] for name in views]
+    kept = [
+        getattr(blob, name)
+        for blob in random.Random(0).sample(blobs, len(blobs) // 2)
+        for name in views
+    ]
     with monkeypatch.context() as patch:
         patch.setattr(driver, "run_now", lambda *words: calls.append(run_now(*words)))
         solver.step(3)
+    solver.net.forward()
+    solver.net.backward(end="block0a_BatchNorm")
+    assert not driver.waiting.runs
     left = [array for blob in solver.net.blobs.values() for array in (blob.data, blob.diff)]
     return [*weights_of(solver.net).values(), *kept, *left], len(calls)
 
