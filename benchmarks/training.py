@@ -167,18 +167,21 @@ def _saving(folder: Path, rounds: int) -> None:
 def _neighbours(folder: Path, rounds: int) -> None:
     command = [*OURS, "train_stochdep", f"--solver={solver_for(folder, 14)}"]
 
-    def together(count: int) -> float:
+    half = {"OMP_NUM_THREADS": str(max(torch.get_num_threads() // 2, 1))}
+
+    def together(count: int, settings: dict[str, str] | None = None) -> float:
         with ThreadPoolExecutor(count) as pool:
-            runs = list(pool.map(run, [command] * count, [folder] * count))
+            runs = list(pool.map(run, [command] * count, [folder] * count, [settings] * count))
         return max(seconds_an_iteration(result, _WARM_UP) for result in runs)
 
-    times = in_turns({"one": partial(together, 1), "two": partial(together, 2)}, rounds)
-    header = ["alone", "two at once", "ratio"]
-    print_table(
-        "Sharing the machine, s an iteration",
-        header,
-        [[*times.values(), times["two"] / times["one"]]],
-    )
+    ways = {
+        "alone": partial(together, 1),
+        "two at once": partial(together, 2),
+        "two on half the threads each, as `compare --jobs 2`": partial(together, 2, half),
+    }
+    times = in_turns(ways, rounds)
+    rows = [[name, seconds, seconds / times["alone"]] for name, seconds in times.items()]
+    print_table("Sharing the machine", ["", "s an iteration", "ratio"], rows)
 
 
 def _serial_share(folder: Path, rounds: int) -> None:
