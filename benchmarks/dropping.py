@@ -8,7 +8,8 @@ import caffe_sd
 from benchmarks.measure import print_table
 from benchmarks.training import prepare, solver_for
 
-_WARM_UP, _ITERATIONS_A_ROUND = 3, 10
+# By sample, each new number of survivors is planned once, mostly in the first iterations.
+_WARM_UP, _ITERATIONS_A_ROUND = 12, 10
 _WAYS: dict[str, caffe_sd.Survival | bool] = {
     "`train`": False,
     "`train_stochdep`": caffe_sd.Survival(),

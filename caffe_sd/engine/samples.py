@@ -179,7 +179,7 @@ class Take(_RowStep):
         else:
             pieces = Pieces.zeros(whole.shape, whole.values.device)
         if self.subset.is_open:
-            grad = part.grad
+            grad = part.gradients.private or part.grad
             if grad is None:
                 grad = torch.zeros(part.shape, device=part.values.device)
             pieces = pieces.overlaid(self.subset.rows, grad)

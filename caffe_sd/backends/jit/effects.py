@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from caffe_sd.backends.jit.compiler import Arguments
 from caffe_sd.backends.jit.target import LINE, lanes
 from caffe_sd.backends.jit.tracing import (
+    Array,
     Index,
     Number,
     Variable,
@@ -31,12 +32,20 @@ class Lane:
     channels: Index
     first: Index
     count: int
+    #: While it is set, each read or write also fetches the line that lies so many floats on.
+    ahead: "Index | None" = None
+
+    def _array(self, name: str, at: Index, element: str) -> Array:
+        array = self.arguments.array(name, element).at(self.first)
+        if self.ahead is not None:
+            array.prefetch(at + self.ahead)
+        return array
 
     def read(self, name: str, at: Index = 0, element: str = "float") -> Vec:
-        return self.arguments.array(name, element).at(self.first).load(at, self.count)
+        return self._array(name, at, element).load(at, self.count)
 
     def write(self, name: str, at: Index, value: Number, element: str = "float") -> None:
-        self.arguments.array(name, element).at(self.first).store(at, value, self.count)
+        self._array(name, at, element).store(at, value, self.count)
 
     def row(self, name: str, row: Index, element: str = "float") -> Vec:
         """Of a table with a column for each channel."""

@@ -225,9 +225,13 @@ def sweep(
     sums: Sums | None,
     is_stored: bool,
 ) -> None:
-    """Takes `count` pixels from `first` through the effects to `out`, with no convolution."""
+    """Takes `count` pixels from `first` through the effects to `out`, with no convolution.
+
+    It fetches the next block meanwhile: the processor does not foresee a walk by lines of channels.
+    """
+    ahead = arguments.int("count") * arguments.int("channels")
     _each_pixel(
-        arguments, tail, lambda lane, _, at: lane.read(source, at), effects, sums, is_stored
+        arguments, tail, lambda lane, _, at: lane.read(source, at), effects, sums, is_stored, ahead
     )
 
 
@@ -253,6 +257,7 @@ def _each_pixel(
     effects: Sequence[Effect],
     sums: Sums | None,
     is_stored: bool,
+    ahead: "Index | None" = None,
 ) -> None:
     """`read` is given a pixel's number in the block, and its offset in the image."""
     if sums:
@@ -261,10 +266,12 @@ def _each_pixel(
     start = first * channels
     for line in lines_of(arguments, tail):
         stores = [Storing(lane, effects, sums, read(lane, 0, start), start) for lane in line]
+        line[0].ahead = ahead
         for pixel in loop(count):
             at = start + pixel * channels
             for lane, store in zip(line, stores, strict=True):
                 store.put(read(lane, pixel, at), at, is_stored)
+        line[0].ahead = None
         for store in stores:
             store.finish(count)
 
