@@ -55,17 +55,22 @@ def write_lesions(lesions: Sequence[Lesion], folder: Path) -> None:
     rows = [[at, *one[:2], *one.outputs.values()] for at, one in enumerate(lesions)]
     _write_csv(folder / "lesion.csv", [_lesion_header(lesions), *rows])
     names = sorted(lesions[0].outputs, key=lambda name: not ACCURACY.search(name))[:3]
-    figure, row = panels(len(names))
+    figure, cells = panels(len(names), rows=2)
     times = [one.milliseconds for one in lesions]
-    for axes, name in zip(row, names, strict=True):
+    for name, by_count, by_time in zip(names, *cells.reshape(2, -1), strict=True):
         values = [one.outputs[name] for one in lesions]
-        axes.plot(times, values, "-o", markersize=3.5, linewidth=1.2)
+        by_count.plot(values, "-o", markersize=3.5, linewidth=1.2)
+        by_count.set(xlabel="blocks left out")
+        by_count.locator_params("x", integer=True)
+        # Times drift on a busy machine, and a line through them would double back.
+        by_time.plot(times, values, "o", markersize=3.5)
         for count in range(0, len(lesions), len(lesions) // _LABELS + 1):
             place = {"xytext": (3, 4), "textcoords": "offset points", "fontsize": 8}
-            axes.annotate(count, (times[count], values[count]), **place)
-        axes.set(xlabel="ms a batch", xlim=(0, None))
-        axes.set_ylabel(printable(name), parse_math=False)
-    figure.suptitle("As the least useful blocks go (numbers: how many are left out)")
+            by_time.annotate(count, (times[count], values[count]), **place)
+        by_time.set(xlabel="ms a batch (numbers: blocks left out)", xlim=(0, None))
+        for axes in by_count, by_time:
+            axes.set_ylabel(printable(name), parse_math=False)
+    figure.suptitle("As the least useful blocks go")
     figure.savefig(folder / "lesion.png")
 
 
