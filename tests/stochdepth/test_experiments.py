@@ -42,8 +42,24 @@ def test_test_export_and_lesion_agree_on_the_net_without_blocks(caffe):
     table = caffe("lesion", *model, "--iterations=2", "--rank_iterations=2")
     rows = rows_of("lesion.csv")
     order = [row["last to go"] for row in rows[1:]]
-    harms = [numbers(rf"Without {name} alone .*loss", table) for name in order]
-    assert len(set(order)) == 4 and harms == sorted(harms) and Path("lesion.png").exists()
+    assert len(set(order)) == 4 and Path("lesion.png").exists()
+
+    def scores_without(dropped):
+        net = caffe_sd.Net("residual_test4.prototxt", weights, TEST)
+        net.choose_layers_stochdep(dropped)
+        return [net.forward(["InnerProduct1"])["InnerProduct1"].copy() for _ in range(4)][2:]
+
+    changes = [
+        np.mean(
+            [
+                ((b - a) ** 2).sum() / (a**2).sum()
+                for a, b in zip(scores_without([]), scores_without([name]), strict=True)
+            ]
+        )
+        for name in order
+    ]
+    logged = [numbers(rf"Without {name} alone .*change", table)[0] for name in order]
+    assert logged == pytest.approx(changes, rel=1e-3) and changes == sorted(changes)
 
     without = f"--without={order[0]},{int(order[1][-1]) - 1}"
     log = caffe("test", *model, "--iterations=2", without)
