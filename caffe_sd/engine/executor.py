@@ -1,7 +1,7 @@
 """Runs a net's passes, and remembers the steps that last ran each layer."""
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from torch import Tensor
@@ -56,7 +56,8 @@ class Executor:
         self.hooks = Hooks()
         self.planner = Planner(context)
         self._calls, self._context = calls, context
-        self._hidden = _hidden_blobs(calls)
+        self._shown: set[Blob] = set()
+        self._hidden = _hidden_blobs(calls, self._shown)
         # The steps that last ran each layer, which hold the tapes, and what was asked of them.
         self._ran: list[Step] = []
         self._need = _OPEN
@@ -70,12 +71,17 @@ class Executor:
             step.forget()
         self.route, self._ran = route, []
         if any(call.make_step for call in route):  # such calls may bring blobs of their own
-            self._hidden = _hidden_blobs([*self._calls, *route])
+            self._hidden = _hidden_blobs([*self._calls, *route], self._shown)
         for call in route:
             if call.is_view:
                 is_as_built = call.bottoms == self._calls[call.node.index].bottoms
                 for top in call.tops:
                     top.origin = call.bottoms[0] if is_as_built and not call.scales else None
+
+    def show(self, blobs: Iterable[Blob]) -> None:
+        """From now on TRAIN and SCORE passes leave these blobs' values, as they do the outputs'."""
+        self._shown.update(blobs)
+        self._hidden = _hidden_blobs([*self._calls, *self.route], self._shown)
 
     def reshape(self) -> None:
         """Gives every blob the shape that follows from the inputs', without computing."""
@@ -234,8 +240,8 @@ class Executor:
         return [part for step in steps for part in edits.followed(step)]
 
 
-def _hidden_blobs(calls: Sequence[Call]) -> frozenset[Blob]:
-    kept = {blob for call in calls for blob in _kept_blobs(call)}
+def _hidden_blobs(calls: Sequence[Call], shown: set[Blob]) -> frozenset[Blob]:
+    kept = shown | {blob for call in calls for blob in _kept_blobs(call)}
     for call in reversed(calls):
         if call.is_view and not kept.isdisjoint(call.tops):
             kept.update(call.bottoms)

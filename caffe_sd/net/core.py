@@ -177,6 +177,10 @@ class NetCore:
         if self._debugging:
             debug.log_totals([learnable.blob for learnable in self.learnables])
 
+    def show_blobs(self, blobs: Sequence[Blob]) -> None:
+        """Lets these be read after a solver's or a test's pass, which hides most blobs."""
+        self._executor.show(blobs)
+
     def check_indices(self) -> None:
         """Raises for a bad label that a captured pass could only note on the device."""
         self._executor.check_indices()

@@ -53,14 +53,15 @@ def _relative_change(before: Tensor, after: Tensor) -> float:
 
 def _influences(net: Net, judged: Sequence[Blob], batches: int) -> Iterator[float]:
     """For each block, how far the `judged` blobs move without it, on the batches that come next."""
+    net.show_blobs(judged)
     rewind = mark_position(net)
 
     def values_without(dropped: Sequence[int]) -> Iterator[Tensor]:
         rewind()
         net.choose_layers_stochdep(dropped)
         for _ in range(batches):
-            net.run_forward(Mode.INFER)
-            yield from [blob.owner.tensor.double() for blob in judged]
+            net.run_forward(Mode.SCORE)
+            yield from [blob.tensor.double() for blob in judged]
 
     whole = list(values_without([]))
     for number, block in enumerate(net.blocks):
